@@ -1,0 +1,69 @@
+package api
+
+import (
+	"context"
+	"io"
+)
+
+// adapter runs a Processor as a Handler.
+type adapter[C any] struct {
+	binder    *Binder[C]
+	processor Processor[C]
+	pure      bool
+}
+
+func (a *adapter[C]) Handle(ctx context.Context, calls []*Call) {
+	batcher, ok := a.processor.(BatchProcessor[C])
+	if !ok {
+		a.each(ctx, calls, a.processor.Process)
+		return
+	}
+	items, bound := make([]Item[C], 0, len(calls)), make([]*Call, 0, len(calls))
+	for _, call := range calls {
+		var settings *C
+		if settings, call.Err = a.binder.Bind(call.Args, nil); call.Err == nil {
+			items, bound = append(items, Item[C]{Settings: settings, Message: call.Message}), append(bound, call)
+		}
+	}
+	batcher.ProcessBatch(ctx, items)
+	for i, call := range bound {
+		call.Err = items[i].Err
+	}
+}
+
+func (a *adapter[C]) HandleReplies(ctx context.Context, calls []*Call) {
+	if replier, ok := a.processor.(ReplyProcessor[C]); ok {
+		a.each(ctx, calls, replier.ProcessReply)
+	}
+}
+
+// each processes the calls in order. Once time is up or the dependency is
+// away, the rest are not tried: they keep their order, and spend no attempt.
+func (a *adapter[C]) each(ctx context.Context, calls []*Call, process processFunc[C]) {
+	var scratch C
+	var halted error
+	for i, call := range calls {
+		if halted == nil && i > 0 && !a.pure && ctx.Err() != nil {
+			halted = Unavailability(ctx.Err(), 0)
+		}
+		if call.Err = halted; halted != nil {
+			continue
+		}
+		var settings *C
+		if settings, call.Err = a.binder.Bind(call.Args, &scratch); call.Err == nil {
+			call.Err = process(ctx, settings, call.Message)
+		}
+		if call.Err != nil {
+			if kind, _ := Classify(call.Err); kind == Unavailable {
+				halted = call.Err
+			}
+		}
+	}
+}
+
+func (a *adapter[C]) Close() error {
+	if closer, ok := a.processor.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package control
+
+import (
+	"time"
+
+	"github.com/flowd/flowd/plugins/api"
+)
+
+// Status is an overview of a daemon. Its maps are keyed by name, without the
+// kind. Counts of events run from the daemon's start.
+type Status struct {
+	StartedAt time.Time                    `json:"started_at"`
+	Queues    map[string]DestinationStatus `json:"queues"`
+	Topics    map[string]DestinationStatus `json:"topics"`
+	Listeners map[string]OwnerStatus       `json:"listeners"`
+	Sources   map[string]OwnerStatus       `json:"sources"`
+	Triggers  map[string]OwnerStatus       `json:"triggers"`
+	Plugins   map[string]api.PluginStatus  `json:"plugins"`
+	Orphans   []Orphan                     `json:"orphans"`
+}
+
+// DestinationStatus is the state of a queue or topic.
+type DestinationStatus struct {
+	// Depth counts what is not yet acknowledged: ready, in flight, delayed or
+	// waiting with a listener. A topic's is that of its deepest subscription.
+	Depth int64 `json:"depth"`
+	// Bytes is the size of those messages' payloads.
+	Bytes   int64 `json:"bytes"`
+	Delayed int64 `json:"delayed"`
+	Sent    int64 `json:"sent"`
+	// DeadLetters counts the messages kept here that expired unconsumed.
+	DeadLetters   int64                         `json:"dead_letters"`
+	Subscriptions map[string]SubscriptionStatus `json:"subscriptions,omitempty"`
+}
+
+// SubscriptionStatus is the state of one subscription to a topic.
+type SubscriptionStatus struct {
+	Depth    int64  `json:"depth"`
+	Durable  bool   `json:"durable"`
+	Selector string `json:"selector,omitempty"`
+	// Consumers counts the running listeners and waiting receivers.
+	Consumers int `json:"consumers"`
+}
+
+// The states of an owner.
+const (
+	OwnerRunning    = "running"
+	OwnerBackingOff = "backing_off"
+	OwnerStopped    = "stopped"
+	// OwnerFinished is a source or trigger that has no more to give.
+	OwnerFinished = "finished"
+)
+
+// OwnerStatus is the state of a listener, source or trigger.
+type OwnerStatus struct {
+	State string `json:"state"`
+	// From is a listener's destination, and Type a source's or trigger's type.
+	From     string `json:"from,omitempty"`
+	Type     string `json:"type,omitempty"`
+	Workers  int    `json:"workers"`
+	InFlight int    `json:"in_flight"`
+	// Processed counts the messages whose chain succeeded, and Failures the
+	// runs of the chain that did not.
+	Processed int64 `json:"processed"`
+	Failures  int64 `json:"failures"`
+	// Retrying and Blocked count the messages that wait on disk for their next
+	// attempt, or behind one with the same order_by value.
+	Retrying int64 `json:"retrying"`
+	Blocked  int64 `json:"blocked"`
+	// DeadLetters counts those kept with the owner now.
+	DeadLetters int64  `json:"dead_letters"`
+	LastError   string `json:"last_error,omitempty"`
+	// Suspect is the id of the only message that keeps failing, while nothing
+	// shows whether it or a dependency is at fault.
+	Suspect string `json:"suspect,omitempty"`
+}
+
+// Orphan is stored state whose destination, subscription or owner is no longer
+// in the configuration.
+type Orphan struct {
+	// Name is "queue.old", "listener.old" or "topic.priced/old".
+	Name     string `json:"name"`
+	Messages int64  `json:"messages"`
+}

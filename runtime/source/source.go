@@ -1,0 +1,60 @@
+// Package source is the contract between the engine and what feeds a chain
+// from outside the broker. Each built-in source is a package below this one;
+// triggers and plugins' sources meet the same contract.
+package source
+
+import (
+	"context"
+
+	"github.com/flowd/flowd/plugins/api"
+)
+
+// Env is what the engine tells a source.
+type Env struct {
+	api.Env
+	// UntilIdle asks a source that could wait for more input, as one that
+	// follows a file does, to end once it has read what is there.
+	UntilIdle bool
+}
+
+// Type is a kind of source or trigger.
+type Type struct {
+	api.Component
+	// New takes whatever can be refused, such as a port, and emits nothing, so
+	// that a flow starts whole or not at all. A source that is stopped and
+	// started again is made anew.
+	New func(env Env, config api.Config) (Source, error)
+}
+
+// Source is a source or trigger that is ready to run.
+type Source interface {
+	// Run feeds the inlet until ctx ends or there will be no more. It finishes
+	// what it has taken from outside, saves its position, and returns nil.
+	// After an error it is run again, with back-off.
+	Run(ctx context.Context, inlet Inlet) error
+	// Finite says that Run ends by itself, so that --until-idle waits for it.
+	Finite() bool
+	// Close gives back what New took. Run has returned, or was never called.
+	Close() error
+}
+
+// Inlet is a built-in source's way into its chain.
+type Inlet interface {
+	api.Inlet
+	// Call runs the chain, on the calling goroutine, for a caller that waits
+	// for the outcome. Nothing is retried or dead-lettered: the caller is
+	// told. It returns an outcome for each message, once the sends of those
+	// that succeeded are on disk. It fills in messages as Emit does.
+	Call(ctx context.Context, messages []*api.Message) []Outcome
+}
+
+// Outcome is what became of a message whose caller waits.
+type Outcome struct {
+	// Err is nil if the chain succeeded or on_error recovered. api.Classify
+	// gives its kind, and it may wrap control.ErrFull or control.ErrTooLarge.
+	// Its text holds no secret.
+	Err error
+	// Replies are what the chain answered, in order. Status is set where the
+	// reply handler gave one.
+	Replies []api.Message
+}
