@@ -1,0 +1,86 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+)
+
+// Lines is the codec of text with a message on each line.
+type Lines struct{ Limit }
+
+func (l *Lines) layout() layout {
+	return layout{maxFrame: l.MaxFrame, overhead: len("\r\n"), mark: utf8Mark}
+}
+func (l *Lines) newScanner(int) scanner { return l }
+func (l *Lines) newFramer() framer      { return l }
+
+func (*Lines) scan(data []byte) (n, lines int, done bool) {
+	if i := bytes.IndexByte(data, '\n'); i >= 0 {
+		return i + 1, 1, true
+	}
+	return len(data), 0, false
+}
+
+func (*Lines) open(raw []byte, done bool) (body, framing []byte, err error) {
+	end := len(raw)
+	if done {
+		end--
+	}
+	for end > 0 && raw[end-1] == '\r' {
+		end--
+	}
+	if end == 0 {
+		return nil, nil, errNoMessage
+	}
+	return raw[:end], raw[end:], nil
+}
+
+func (*Lines) frame(dst, body, framing []byte) ([]byte, error) {
+	dst, err := appendLine(dst, body)
+	if err != nil {
+		return nil, errors.New(`the message has a line break and is not JSON, so it cannot be one line; write jsonencode(text), or choose another codec, such as "whole"`)
+	}
+	if len(framing) > 1 {
+		dst = append(dst, '\r')
+	}
+	return append(dst, '\n'), nil
+}
+
+// appendLine appends body, compacted as JSON if it has line breaks.
+func appendLine(dst, body []byte) ([]byte, error) {
+	if bytes.IndexByte(body, '\n') < 0 && bytes.IndexByte(body, '\r') < 0 {
+		return append(dst, body...), nil
+	}
+	line := bytes.NewBuffer(dst)
+	err := json.Compact(line, body)
+	return line.Bytes(), err
+}
+
+func (*Lines) resume(file io.ReaderAt, _, size int64) (Repair, error) {
+	return sealWith(file, size, []byte("\n"))
+}
+
+// sealWith returns what a file lacks of ending with terminator.
+func sealWith(file io.ReaderAt, size int64, terminator []byte) (Repair, error) {
+	if size == 0 {
+		return Repair{}, nil
+	}
+	tail, err := lastBytes(file, size, len(terminator))
+	if err != nil {
+		return Repair{}, err
+	}
+	present := len(terminator)
+	for !bytes.HasSuffix(tail, terminator[:present]) {
+		present--
+	}
+	return Repair{Seal: terminator[present:]}, nil
+}
+
+// lastBytes returns up to n bytes that end at the offset end.
+func lastBytes(file io.ReaderAt, end int64, n int) ([]byte, error) {
+	tail := make([]byte, min(int64(n), end))
+	_, err := io.ReadFull(io.NewSectionReader(file, end-int64(len(tail)), end), tail)
+	return tail, err
+}
