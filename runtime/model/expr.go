@@ -22,9 +22,9 @@ type Scope struct {
 	State []byte
 	// Error is set in on_error.
 	Error *Fault
-	// Checked belongs to the evaluator: it is the payload that it last found
-	// to be JSON, so that it need not look again.
-	Checked []byte
+	// Checked belongs to the evaluator: it is its index of the payload that it
+	// last found to be JSON, so that it need not look again. It may be copied.
+	Checked any
 }
 
 // Result is a handler's output, read as result.NAME.
