@@ -1,0 +1,53 @@
+package expr
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+func loadFunctions() []function {
+	return []function{
+		define("env(name string, default? string) string", "Reads an environment variable. One that is not set is an error, unless there is a default.", readEnv).with(atLoad),
+		define("file(path string) string", "Reads a file, less any byte order mark. A relative path starts at the flow file.",
+			func(f *frame, args []Value) (Value, error) {
+				data, err := readFile(f.load.Dir, args[0].text)
+				return String(strings.TrimPrefix(data, byteOrderMark)), err
+			}).with(atLoad),
+		define("sensitive(value any) any", "Gives the value, and keeps each string in it out of logs, errors, status and dead letters.",
+			func(f *frame, args []Value) (Value, error) {
+				if f.load.OnSecret != nil {
+					for _, secret := range args[0].Strings() {
+						f.load.OnSecret(secret)
+					}
+				}
+				return args[0], nil
+			}).with(atLoad | selects),
+	}
+}
+
+func readEnv(_ *frame, args []Value) (Value, error) {
+	if text, ok := os.LookupEnv(args[0].text); ok {
+		return String(text), nil
+	}
+	if len(args) > 1 {
+		return args[1], nil
+	}
+	return Value{}, fmt.Errorf("the environment variable %q is not set; set it, or give a default as the second argument", args[0].text)
+}
+
+// readFile stops one byte past the limit on strings, which then refuses it.
+func readFile(dir, path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxResult+int64(len(byteOrderMark))+1))
+	return asString(data), err
+}

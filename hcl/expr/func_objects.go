@@ -1,0 +1,84 @@
+package expr
+
+import "slices"
+
+func objectFunctions() []function {
+	return []function{
+		define("keys(object object) list", "Gives the keys, sorted.", func(_ *frame, args []Value) (Value, error) {
+			return stringList(sortedKeys(args[0].open())), nil
+		}),
+		define("values(object object) list", "Gives the values, in the order of `keys`.", func(_ *frame, args []Value) (Value, error) {
+			object := args[0].open()
+			items := make([]Value, len(object.keys))
+			for i, key := range sortedKeys(object) {
+				items[i] = object.items[object.find(key)]
+			}
+			return List(items), nil
+		}),
+		define("lookup(object object, key string, default? any) any", "Gives the key's value, or the default if the object lacks the key.",
+			func(_ *frame, args []Value) (Value, error) {
+				if v, ok := args[0].Get(args[1].text); ok {
+					return v, nil
+				}
+				if len(args) > 2 {
+					return args[2], nil
+				}
+				return Value{}, &missingError{"the object", args[0], args[1]}
+			}).with(selects),
+		define("merge(objects ...any) object", "Combines objects, skipping nulls. A key keeps its first place and takes its last value.", merge),
+		define("zipmap(keys list, values list) object", "Pairs keys with values.", func(_ *frame, args []Value) (Value, error) {
+			keys, values := args[0].Elements(), args[1].Elements()
+			if len(keys) != len(values) {
+				return Value{}, unequalLengths(keys, values)
+			}
+			names, err := mapValues(keys, Value.toText)
+			return Object(names, values), err
+		}),
+		define("transpose(object object) object", "Swaps the keys and values of an object of lists of strings.", transpose),
+	}
+}
+
+func sortedKeys(object *collection) []string { return slices.Sorted(slices.Values(object.keys)) }
+
+func merge(f *frame, args []Value) (Value, error) {
+	merged := newObject(indexFrom)
+	for _, v := range args {
+		if v.kind == KindNull {
+			continue
+		}
+		if v.kind != KindObject {
+			return Value{}, mismatch("an object", v)
+		}
+		object := v.open()
+		if err := f.spend(len(object.keys) * stepCost); err != nil {
+			return Value{}, err
+		}
+		// What is merged into headers is still headers.
+		merged.anyCase = merged.anyCase || object.anyCase
+		for i, key := range object.keys {
+			merged.put(key, object.items[i])
+		}
+	}
+	return merged.asObject(), nil
+}
+
+func transpose(f *frame, args []Value) (Value, error) {
+	object, swapped := args[0].open(), &collection{}
+	for _, key := range sortedKeys(object) {
+		list, err := only(KindList)(object.items[object.find(key)])
+		if err != nil {
+			return Value{}, err
+		}
+		texts, err := mapValues(list.Elements(), Value.toText)
+		if err == nil {
+			err = f.spend(len(texts) * elementCost)
+		}
+		if err != nil {
+			return Value{}, err
+		}
+		for _, text := range texts {
+			swapped.group(text, String(key))
+		}
+	}
+	return swapped.asObject(), nil
+}
