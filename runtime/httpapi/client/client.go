@@ -1,0 +1,150 @@
+// Package client calls a daemon's HTTP API. Its errors are of the kinds that
+// the packages control and wire declare.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/httpapi/wire"
+)
+
+var (
+	// ErrNoDaemon: nothing listens at the address, so the request had no effect.
+	ErrNoDaemon = errors.New("no daemon")
+	// ErrNoAnswer: the connection broke, so the request may have had its effect.
+	ErrNoAnswer = errors.New("no answer")
+)
+
+// Client is safe for concurrent use.
+type Client struct {
+	address string
+	base    string
+	token   string
+	http    *http.Client
+}
+
+// New returns a client of the daemon at address, which is a host and port, or
+// the URL of a proxy in front of it. The token may be empty.
+func New(address, token string) *Client {
+	base := strings.TrimRight(address, "/")
+	if strings.HasPrefix(base, ":") {
+		base = "localhost" + base
+	}
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	return &Client{address: address, base: base, token: strings.TrimSpace(token), http: &http.Client{
+		Transport: &http.Transport{
+			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			MaxIdleConnsPerHost: 16,
+			IdleConnTimeout:     time.Minute,
+		},
+		// Following a redirect would turn a publish into a browse.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// Close drops the connections that are not in use.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+type request struct {
+	method, path string
+	query        url.Values
+	header       http.Header
+	body         []byte
+}
+
+// open sends a request, and returns the body of its answer if it succeeded.
+func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	out, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, bytes.NewReader(r.body))
+	if err != nil {
+		return nil, fmt.Errorf("%q is not an address such as 127.0.0.1:7070", c.address)
+	}
+	out.URL.RawQuery = r.query.Encode()
+	if r.header != nil {
+		out.Header = r.header
+	}
+	if c.token != "" {
+		out.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	response, err := c.http.Do(out)
+	if err != nil {
+		if cause, ok := errors.AsType[*net.OpError](err); ok && cause.Op == "dial" && ctx.Err() == nil {
+			return nil, control.Errorf(ErrNoDaemon, "no daemon at %s (%w)", c.address, cause.Err)
+		}
+		return nil, c.broken(errors.Unwrap(err))
+	}
+	if response.StatusCode/100 == 2 {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	var failure wire.Failure
+	if body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)); json.Unmarshal(body, &failure) != nil || failure.Code == "" {
+		return nil, fmt.Errorf("%s answered %s %s with %s: is that flowd's API?", c.address, r.method, r.path, response.Status)
+	}
+	return nil, failure.Err()
+}
+
+func (c *Client) broken(err error) error {
+	return control.Errorf(ErrNoAnswer, "no whole answer from the daemon at %s: %w", c.address, err)
+}
+
+// do sends a request, and reads its JSON answer into result, unless that is nil.
+func (c *Client) do(ctx context.Context, r request, result any) error {
+	body, err := c.open(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	answer, err := io.ReadAll(body)
+	if err == nil && result != nil {
+		err = json.Unmarshal(answer, result)
+	}
+	if err != nil {
+		return c.broken(err)
+	}
+	return nil
+}
+
+// list yields the JSON lines of an answer. An error is the last thing it yields.
+func list[Item any](ctx context.Context, c *Client, r request) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		var none Item
+		body, err := c.open(ctx, r)
+		if err != nil {
+			yield(none, err)
+			return
+		}
+		defer body.Close()
+		for lines := json.NewDecoder(body); ; {
+			var line json.RawMessage
+			var item Item
+			var failure wire.Failure
+			switch err = lines.Decode(&line); {
+			case err == io.EOF:
+				return
+			case err != nil:
+				err = c.broken(err)
+			case bytes.HasPrefix(line, []byte(`{"error":`)) && json.Unmarshal(line, &failure) == nil:
+				err = failure.Err()
+			default:
+				err = json.Unmarshal(line, &item)
+			}
+			if !yield(item, err) || err != nil {
+				return
+			}
+		}
+	}
+}

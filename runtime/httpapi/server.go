@@ -1,0 +1,121 @@
+// Package httpapi serves a control.Daemon over HTTP, as openapi.yaml describes.
+// routes.go lists the operations, and guard.go decides who may call them.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/control"
+)
+
+// Options are a server's settings.
+type Options struct {
+	// Address is a host and a port. Port 0 takes a free one.
+	Address string
+	// Token is the bearer token that requests must carry. Only a loopback
+	// address may go without one.
+	Token string
+	// MaxMessageSize is the largest payload; 0 is 8 MiB.
+	MaxMessageSize api.Size
+	// Log is told of faults; nil discards them.
+	Log *slog.Logger
+}
+
+// Server is the HTTP API on one address.
+type Server struct {
+	options  Options
+	guard    guard
+	listener net.Listener
+	http     *http.Server
+	daemon   control.Daemon
+	serving  sync.WaitGroup
+	// closing ends when Close is called.
+	closing      context.Context
+	beginClosing context.CancelFunc
+	// unused holds the connections that have sent no request yet, for which
+	// http.Server.Shutdown would wait five seconds.
+	unused sync.Map
+}
+
+// Listen binds the address. Callers who connect wait until Serve.
+func Listen(options Options) (*Server, error) {
+	options.MaxMessageSize = cmp.Or(options.MaxMessageSize, 8<<20)
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	host, _, err := net.SplitHostPort(options.Address)
+	if err != nil {
+		return nil, fmt.Errorf("the API's address %q is not a host and port such as 127.0.0.1:7070", options.Address)
+	}
+	address, err := net.ResolveTCPAddr("tcp", options.Address)
+	if err != nil {
+		return nil, fmt.Errorf("the API cannot listen on %s: %w", options.Address, err)
+	}
+	if !address.IP.IsLoopback() && options.Token == "" {
+		return nil, fmt.Errorf("the API's address %s is open to other machines: set api_token in the flowd block, or listen on 127.0.0.1", options.Address)
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("the API's address %s is in use, perhaps by another flowd: stop that, or choose another address with --api", options.Address)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the API cannot listen: %w", err)
+	}
+
+	s := &Server{options: options, guard: newGuard(host, options.Token), listener: listener}
+	s.closing, s.beginClosing = context.WithCancel(context.Background())
+	s.http = &http.Server{
+		Handler:           s.handler(),
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       5 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
+		ConnState:         s.trackUnused,
+	}
+	return s, nil
+}
+
+// Addr returns the host and port that the server is bound to.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// Serve starts answering requests, and returns at once. Call it at most once.
+func (s *Server) Serve(daemon control.Daemon) {
+	s.daemon = daemon
+	s.serving.Go(func() {
+		if err := s.http.Serve(s.listener); s.closing.Err() == nil {
+			s.options.Log.Error("the API has stopped answering", "error", err)
+		}
+	})
+}
+
+// Close frees the address, ends waiting receives, and waits for the other
+// requests in flight. If ctx ends first, it cuts them off and says so. It is
+// safe without Serve, and twice.
+func (s *Server) Close(ctx context.Context) error {
+	s.beginClosing()
+	s.listener.Close()
+	s.serving.Wait()
+	for conn := range s.unused.Range {
+		conn.(net.Conn).Close()
+	}
+	if err := s.http.Shutdown(ctx); err != nil {
+		s.http.Close()
+		return fmt.Errorf("API requests were still in flight: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) trackUnused(conn net.Conn, state http.ConnState) {
+	if state == http.StateNew {
+		s.unused.Store(conn, nil)
+	} else if state != http.StateIdle {
+		s.unused.Delete(conn)
+	}
+}
