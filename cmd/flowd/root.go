@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flowd/flowd/runtime/httpapi/client"
+)
+
+const defaultAPI = "127.0.0.1:7070"
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "flowd",
+		Short: "Durable queues, topics, listeners and handler chains, declared in HCL",
+		Example: `  flowd run flows/
+  flowd send queue.orders '{"id": 1}'
+  flowd status`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().String("api", "", "the `address` of the daemon's HTTP API (default $FLOWD_API, else "+defaultAPI+")")
+	root.SetVersionTemplate("flowd {{.Version}}\n")
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(
+		browseCommand(),
+		deadLettersCommand(),
+		deleteCommand(),
+		healthCommand(),
+		purgeCommand(),
+		receiveCommand(),
+		sendCommand(),
+		startCommand(),
+		statusCommand(),
+		stopCommand(),
+		versionCommand(),
+	)
+	return root
+}
+
+// apiAddress returns the address that --api or FLOWD_API gives, and whether
+// either did. If not, the address is the default one.
+func apiAddress(cmd *cobra.Command) (address string, given bool) {
+	address = cmp.Or(cmd.Flag("api").Value.String(), os.Getenv("FLOWD_API"))
+	return cmp.Or(address, defaultAPI), address != ""
+}
+
+// daemonClient returns a client of the daemon that the command is aimed at.
+func daemonClient(cmd *cobra.Command) *client.Client {
+	address, _ := apiAddress(cmd)
+	return client.New(address, os.Getenv("FLOWD_API_TOKEN"))
+}
+
+// exitError ends flowd with a code of a command's choice. Any other error
+// ends it with 1. If err is nil, the command has already said all there is.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e *exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("exit code %d", e.code)
+	}
+	return e.err.Error()
+}
+
+func (e *exitError) Unwrap() error { return e.err }
+
+// execute runs the command line, reports its error, and returns the exit code.
+func execute(root *cobra.Command) int {
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	code := 1
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		if code = exit.code; exit.err == nil {
+			return code
+		}
+	}
+	text := "flowd: " + err.Error()
+	if errors.Is(err, client.ErrNoDaemon) {
+		text += `: start one with "flowd run PATH", or say where it is with --api or FLOWD_API`
+	}
+	stderr := newScreen(root.ErrOrStderr())
+	for line := range strings.Lines(text) {
+		fmt.Fprintln(stderr, stderr.text(strings.TrimSuffix(line, "\n")))
+	}
+	return code
+}

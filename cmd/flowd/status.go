@@ -1,0 +1,107 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show destinations, owners, plugins and orphans",
+		Example: `  flowd status
+  flowd status --json | jq .queues.orders.depth`,
+		Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := daemonClient(cmd).Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if wantsJSON(cmd) {
+				return newScreen(cmd.OutOrStdout()).json(status)
+			}
+			return printStatus(cmd.OutOrStdout(), status)
+		},
+	}
+	jsonFlag(cmd)
+	return cmd
+}
+
+// statusPage gathers the rows of the status, by table.
+type statusPage struct {
+	destinations, subscriptions, owners, plugins, orphans, notes [][]any
+}
+
+func printStatus(w io.Writer, status control.Status) error {
+	var page statusPage
+	page.addDestinations(model.KindQueue, status.Queues)
+	page.addDestinations(model.KindTopic, status.Topics)
+	page.addOwners(model.KindListener, status.Listeners)
+	page.addOwners(model.KindSource, status.Sources)
+	page.addOwners(model.KindTrigger, status.Triggers)
+	for _, name := range slices.Sorted(maps.Keys(status.Plugins)) {
+		p := status.Plugins[name]
+		pids := cmp.Or(strings.Trim(fmt.Sprint(p.PIDs), "[]"), "down")
+		page.plugins = append(page.plugins, []any{name, pids, p.Restarts, p.Calls, fmt.Sprintf("%.2f ms", p.LatencyMillis)})
+		page.note("plugin."+name, "last error: ", p.LastError)
+	}
+	for _, orphan := range status.Orphans {
+		page.orphans = append(page.orphans, []any{orphan.Name, orphan.Messages, "flowd delete " + orphan.Name})
+	}
+
+	out := newTable(w)
+	out.row("Up for " + time.Since(status.StartedAt).Round(time.Second).String() + ".")
+	section := func(rows [][]any, titles ...any) {
+		if len(rows) > 0 {
+			out.row()
+			out.row(titles...)
+		}
+		for _, row := range rows {
+			out.row(row...)
+		}
+	}
+	section(page.destinations, "DESTINATION", "DEPTH", "SIZE", "DELAYED", "SENT", "DEAD LETTERS")
+	section(page.subscriptions, "SUBSCRIPTION", "DEPTH", "DURABLE", "CONSUMERS", "SELECTOR")
+	section(page.owners, "OWNER", "STATE", "FROM", "WORKERS", "IN FLIGHT", "PROCESSED", "FAILURES", "RETRYING", "BLOCKED", "DEAD LETTERS")
+	section(page.plugins, "PLUGIN", "PIDS", "RESTARTS", "CALLS", "LATENCY")
+	section(page.orphans, "ORPHAN", "MESSAGES", "TO REMOVE IT")
+	section(page.notes, "ABOUT", "NOTE")
+	return out.Flush()
+}
+
+func (p *statusPage) addDestinations(kind string, all map[string]control.DestinationStatus) {
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		d, ref := all[name], model.NewRef(kind, name)
+		p.destinations = append(p.destinations, []any{ref, d.Depth, humanize.IBytes(uint64(max(d.Bytes, 0))), d.Delayed, d.Sent, d.DeadLetters})
+		for _, name := range slices.Sorted(maps.Keys(d.Subscriptions)) {
+			s := d.Subscriptions[name]
+			p.subscriptions = append(p.subscriptions, []any{string(ref) + "/" + name, s.Depth, s.Durable, s.Consumers, cmp.Or(s.Selector, "-")})
+		}
+	}
+}
+
+func (p *statusPage) addOwners(kind string, all map[string]control.OwnerStatus) {
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		o, ref := all[name], model.NewRef(kind, name)
+		p.owners = append(p.owners, []any{ref, o.State, cmp.Or(o.From, o.Type), o.Workers, o.InFlight, o.Processed, o.Failures, o.Retrying, o.Blocked, o.DeadLetters})
+		p.note(string(ref), "last error: ", o.LastError)
+		p.note(string(ref), "only this message keeps failing: ", o.Suspect)
+	}
+}
+
+func (p *statusPage) note(about, label, text string) {
+	if text != "" {
+		p.notes = append(p.notes, []any{about, label + text})
+	}
+}
