@@ -2,7 +2,10 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"log/slog"
+	"runtime/debug"
 )
 
 // adapter runs a Processor as a Handler.
@@ -10,6 +13,7 @@ type adapter[C any] struct {
 	binder    *Binder[C]
 	processor Processor[C]
 	pure      bool
+	log       *slog.Logger
 }
 
 func (a *adapter[C]) Handle(ctx context.Context, calls []*Call) {
@@ -25,10 +29,42 @@ func (a *adapter[C]) Handle(ctx context.Context, calls []*Call) {
 			items, bound = append(items, Item[C]{Settings: settings, Message: call.Message}), append(bound, call)
 		}
 	}
-	batcher.ProcessBatch(ctx, items)
+	a.batch(ctx, batcher, items)
 	for i, call := range bound {
 		call.Err = items[i].Err
 	}
+}
+
+// batch processes the items together. If that panics it runs each again alone,
+// from the message as it was, so that only the one at fault fails.
+func (a *adapter[C]) batch(ctx context.Context, batcher BatchProcessor[C], items []Item[C]) {
+	before := make([]Message, len(items))
+	for i, item := range items {
+		before[i] = *item.Message
+	}
+	panicked := a.guard(func() error { batcher.ProcessBatch(ctx, items); return nil })
+	if panicked == nil {
+		return
+	}
+	for i := range items {
+		if *items[i].Message, items[i].Err = before[i], panicked; len(items) > 1 {
+			items[i].Err = nil
+			a.batch(ctx, batcher, items[i:i+1])
+		}
+	}
+}
+
+// guard runs the author's code, and makes a failure of its panic.
+func (a *adapter[C]) guard(run func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+			if a.log != nil {
+				a.log.Error(err.Error(), "stack", string(debug.Stack()))
+			}
+		}
+	}()
+	return run()
 }
 
 func (a *adapter[C]) HandleReplies(ctx context.Context, calls []*Call) {
@@ -51,7 +87,7 @@ func (a *adapter[C]) each(ctx context.Context, calls []*Call, process processFun
 		}
 		var settings *C
 		if settings, call.Err = a.binder.Bind(call.Args, &scratch); call.Err == nil {
-			call.Err = process(ctx, settings, call.Message)
+			call.Err = a.guard(func() error { return process(ctx, settings, call.Message) })
 		}
 		if call.Err != nil {
 			if kind, _ := Classify(call.Err); kind == Unavailable {

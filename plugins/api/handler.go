@@ -51,7 +51,7 @@ type HandlerType struct {
 type Processor[C any] interface {
 	// Process handles one message, with the settings as they are for that
 	// message. It must neither change settings nor keep it. It runs on several
-	// goroutines at once.
+	// goroutines at once. A panic is that message's failure.
 	Process(ctx context.Context, settings *C, message *Message) error
 }
 
@@ -103,7 +103,7 @@ func HandlerOf[C any, P Processor[C]](spec Spec, start func(ctx context.Context,
 			if err != nil {
 				return nil, err
 			}
-			return &adapter[C]{binder: binder, processor: processor, pure: spec.Pure}, nil
+			return &adapter[C]{binder: binder, processor: processor, pure: spec.Pure, log: env.Log}, nil
 		},
 	}
 }
