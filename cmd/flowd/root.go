@@ -35,6 +35,7 @@ func rootCommand() *cobra.Command {
 		healthCommand(),
 		purgeCommand(),
 		receiveCommand(),
+		scheduleCommand(),
 		sendCommand(),
 		startCommand(),
 		statusCommand(),
