@@ -48,6 +48,9 @@ func (b *bound) eval(f *frame) (api.Arg, error) {
 	if err != nil {
 		return nil, err
 	}
+	if kind == api.KindAny && n.path == "body" {
+		return asBytes(strings.TrimPrefix(f.body.text, byteOrderMark)), nil
+	}
 	arg, err := b.convert(f, v, n.constant)
 	if err != nil {
 		return nil, n.blame(err)
@@ -65,8 +68,6 @@ func (b *bound) convert(f *frame, v Value, fixed bool) (api.Arg, error) {
 	case kind == api.KindBool:
 		holds, err := v.toBool()
 		return asBytes(Bool(holds).Text()), err
-	case kind == api.KindAny && v.parts == &f.body.handle && v.n == 0:
-		return asBytes(strings.TrimPrefix(f.body.text, byteOrderMark)), nil
 	}
 	s := b.setting
 	s.fromMessage = !fixed

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -110,11 +111,11 @@ func (k *call) evaluate(f *frame) (Value, error) {
 	err := k.push(f)
 	if err == nil {
 		result, err = k.fn.run(f, f.stack[base:])
-		if err == nil && k.fn.traits&selects == 0 {
-			err = f.spendOn(result)
+		if k.fn.traits&selects == 0 {
+			err = cmp.Or(f.spendReading(f.stack[base:]), err, f.spendOn(result))
 		}
 		if err != nil {
-			err = k.locate(fmt.Errorf("%s(): %w", k.fn.name, err))
+			err = k.locate(&callError{k.fn.name, err})
 		}
 	}
 	clear(f.stack[base:])

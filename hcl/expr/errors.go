@@ -64,6 +64,15 @@ func mismatch(want string, got Value) error {
 	return fmt.Errorf("expected %s, but got %s", want, describe(got))
 }
 
+// callError is a function's failure. Like its cause, it is worded only when read.
+type callError struct {
+	function string
+	err      error
+}
+
+func (e *callError) Error() string { return e.function + "(): " + e.err.Error() }
+func (e *callError) Unwrap() error { return e.err }
+
 // missingError is a lookup that found nothing. It is worded only when read,
 // as try() discards most.
 type missingError struct {

@@ -240,7 +240,8 @@ func TestMessageNames(t *testing.T) {
 		[msg.expires_at, msg.reply_to, msg.file, msg.line] ⇒ [null,null,null,null]
 		[msg.params, msg.query, msg["method"], length(msg)] ⇒ [{"a":"1","b":"2"},{},"GET",16]
 		[headers["x-tenant"], headers.X-TENANT, lookup(headers, "x-tenant", 0), headers["x-${"tenant"}"]] ⇒ ["acme","acme","acme","acme"]
-		merge(headers, { "x-tenant" = "new" }) ⇒ {"X-Tenant":"new"}
+		merge(headers, { "x-tenant" = "new" }) ⇒ {"x-tenant":"new"}
+		merge({ "x-tenant" = "default" }, headers, { id = 1, ID = 2 }) ⇒ {"X-Tenant":"acme","id":1,"ID":2}
 		headers["x-tenat"] ⇒ error: headers has no field "x-tenat"; did you mean "X-Tenant"?
 		[result.crm.body.tier, result.crm.status, result.crm.headers.etag, result.page.text] ⇒ ["gold",200,"e","<html>"]
 		result.page.body ⇒ error: result.page.body is not JSON: unexpected '<' at offset 0

@@ -29,6 +29,8 @@ type frame struct {
 	body    parsed
 	others  map[string]*parsed
 	headers Value
+	// searched holds the long lists in which elements have been looked for.
+	searched map[*collection]*listIndex
 
 	// tokens and out keep their memory from one evaluation to the next.
 	tokens []token

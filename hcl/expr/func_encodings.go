@@ -23,6 +23,8 @@ func encodingFunctions() []function {
 			return String(asString(encoded)), err
 		}),
 		define("jsondecode(text string) any", "Reads JSON.", decodeJSON),
+		define("yamlencode(value any) string", "Writes a value as YAML in block style, with its strings quoted.", encodeYAML),
+		define("yamldecode(text string) any", "Reads one YAML document. Times stay strings.", decodeYAML),
 		define("csvdecode(text string) list", "Reads CSV with a header row as a list of objects of strings.", decodeCSV),
 		define("base64encode(data string) string", "Encodes any bytes in Base64.", encoder(base64.StdEncoding.EncodeToString)),
 		define("base64decode(text string) string", "Decodes Base64; the result may hold any bytes.", decoder(base64.StdEncoding.DecodeString)),

@@ -15,7 +15,7 @@ func layoutFunctions() []function {
 		define("unpack(layout layout, data string) object", "Reads bytes by a layout such as `{ id = \"u32\", name = \"string(8)\" }`.", unpack),
 		define("pack(layout layout, values object) string", "Writes an object's fields as bytes, by a layout.", pack),
 		define("bytelength(data string) number", "Counts bytes, where `length` counts characters.",
-			func(_ *frame, args []Value) (Value, error) { return Int(int64(len(args[0].text))), nil }),
+			func(_ *frame, args []Value) (Value, error) { return Int(int64(len(args[0].text))), nil }).with(selects),
 		define("byteslice(data string, start int, end int) string", "Takes the bytes from `start` up to, but not including, `end`.",
 			func(_ *frame, args []Value) (Value, error) {
 				if err := checkBounds(args[1].n, args[2].n, len(args[0].text)); err != nil {

@@ -10,17 +10,21 @@ var errEmptyList = errors.New("the list is empty")
 
 func listFunctions() []function {
 	return []function{
-		define("length(value any) number", "Counts a list's elements, an object's keys or a string's characters.", length),
+		define("length(value any) number", "Counts a list's elements, an object's keys or a string's characters.", length).with(selects),
 		define("element(list list, index int) any", "Gives an element; the index wraps around, and -1 is the last.", element).with(selects),
 		define("index(list list, value any) number", "Gives the position of the first element that equals the value. None is an error.",
-			func(_ *frame, args []Value) (Value, error) {
-				if i := position(args[0], args[1]); i >= 0 {
-					return Int(int64(i)), nil
+			func(f *frame, args []Value) (Value, error) {
+				i, err := f.position(args[0].open(), args[1])
+				if i < 0 && err == nil {
+					err = fmt.Errorf("the list does not contain %s", describe(args[1]))
 				}
-				return Value{}, fmt.Errorf("the list does not contain %s", describe(args[1]))
-			}),
+				return Int(int64(i)), err
+			}).with(selects),
 		define("contains(list list, value any) bool", "Tells whether an element equals the value.",
-			func(_ *frame, args []Value) (Value, error) { return Bool(position(args[0], args[1]) >= 0), nil }),
+			func(f *frame, args []Value) (Value, error) {
+				i, err := f.position(args[0].open(), args[1])
+				return Bool(i >= 0), err
+			}).with(selects),
 		define("concat(list list, more ...list) list", "Puts lists end to end.", func(_ *frame, args []Value) (Value, error) {
 			items, err := concatenate(args)
 			return List(items), err
@@ -63,12 +67,12 @@ func listFunctions() []function {
 	}
 }
 
-func length(_ *frame, args []Value) (Value, error) {
+func length(f *frame, args []Value) (Value, error) {
 	switch v := args[0]; {
 	case v.isCollection():
 		return Int(int64(len(v.Elements()))), nil
 	case v.isText():
-		return Int(countCharacters(v.text)), nil
+		return Int(countCharacters(v.text)), f.spendReading(args)
 	}
 	return Value{}, mismatch("a list, an object or a string", args[0])
 }
@@ -82,8 +86,45 @@ func element(_ *frame, args []Value) (Value, error) {
 	return items[(args[1].n%count+count)%count], nil
 }
 
-func position(list, wanted Value) int {
-	return slices.IndexFunc(list.Elements(), func(item Value) bool { return equal(item, wanted) })
+// listIndex finds the elements of a list by identity.
+type listIndex struct {
+	searches  int
+	positions map[string]int
+}
+
+// position returns where wanted first stands in list, or -1. A long list that
+// is searched again and again is indexed, so that a loop over another is linear.
+func (f *frame) position(list *collection, wanted Value) (int, error) {
+	const searchesBeforeIndex = 8
+	var index *listIndex
+	if len(list.items) > 4*indexFrom {
+		if f.searched == nil {
+			f.searched = map[*collection]*listIndex{}
+		}
+		if index = f.searched[list]; index == nil {
+			index = new(listIndex)
+			f.searched[list] = index
+		}
+		index.searches++
+	}
+	if index == nil || index.searches <= searchesBeforeIndex {
+		return slices.IndexFunc(list.items, func(item Value) bool { return equal(item, wanted) }), f.spend(len(list.items))
+	}
+	if index.positions == nil {
+		index.positions = make(map[string]int, len(list.items))
+		for i, item := range slices.Backward(list.items) {
+			id, err := appendIdentity(f, nil, item)
+			if err != nil {
+				return 0, err
+			}
+			index.positions[asString(id)] = i
+		}
+	}
+	id, err := appendIdentity(f, nil, wanted)
+	if i, ok := index.positions[string(id)]; ok {
+		return i, err
+	}
+	return -1, err
 }
 
 func concatenate(lists []Value) ([]Value, error) {

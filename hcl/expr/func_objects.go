@@ -1,6 +1,9 @@
 package expr
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 func objectFunctions() []function {
 	return []function{
@@ -25,7 +28,7 @@ func objectFunctions() []function {
 				}
 				return Value{}, &missingError{"the object", args[0], args[1]}
 			}).with(selects),
-		define("merge(objects ...any) object", "Combines objects, skipping nulls. A key keeps its first place and takes its last value.", merge),
+		define("merge(objects ...any) object", "Combines objects, skipping nulls. A key keeps its first place and takes its last value.", merge).with(selects),
 		define("zipmap(keys list, values list) object", "Pairs keys with values.", func(_ *frame, args []Value) (Value, error) {
 			keys, values := args[0].Elements(), args[1].Elements()
 			if len(keys) != len(values) {
@@ -41,7 +44,7 @@ func objectFunctions() []function {
 func sortedKeys(object *collection) []string { return slices.Sorted(slices.Values(object.keys)) }
 
 func merge(f *frame, args []Value) (Value, error) {
-	merged := newObject(indexFrom)
+	objects, size, anyHeaders := make([]*collection, 0, 4), 0, false
 	for _, v := range args {
 		if v.kind == KindNull {
 			continue
@@ -50,16 +53,29 @@ func merge(f *frame, args []Value) (Value, error) {
 			return Value{}, mismatch("an object", v)
 		}
 		object := v.open()
-		if err := f.spend(len(object.keys) * stepCost); err != nil {
-			return Value{}, err
-		}
-		// What is merged into headers is still headers.
-		merged.anyCase = merged.anyCase || object.anyCase
-		for i, key := range object.keys {
-			merged.put(key, object.items[i])
+		objects, size, anyHeaders = append(objects, object), size+len(object.keys), anyHeaders || object.anyCase
+	}
+	if err := f.spend(size * elementCost); err != nil {
+		return Value{}, err
+	}
+	merged := newObject(size)
+	for i, object := range objects {
+		for j, key := range object.keys {
+			if !anyHeaders || !respelled(key, object, objects[i+1:]) {
+				merged.put(key, object.items[j])
+			}
 		}
 	}
 	return merged.asObject(), nil
+}
+
+// respelled reports whether a later object overrides key in another letter
+// case, which it does if either of the two holds headers.
+func respelled(key string, object *collection, later []*collection) bool {
+	return slices.ContainsFunc(later, func(other *collection) bool {
+		return (object.anyCase || other.anyCase) &&
+			slices.ContainsFunc(other.keys, func(name string) bool { return name != key && strings.EqualFold(name, key) })
+	})
 }
 
 func transpose(f *frame, args []Value) (Value, error) {

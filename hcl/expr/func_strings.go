@@ -2,6 +2,7 @@ package expr
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -18,11 +19,13 @@ func stringFunctions() []function {
 		define("trimspace(text string) string", "Removes white space from both ends.", ofText(strings.TrimSpace)),
 		define("chomp(text string) string", "Removes line breaks from the end.",
 			ofText(func(text string) string { return strings.TrimRight(text, "\r\n") })),
+		define("basename(path string) string", "Gives the last part of a path.", ofText(filepath.Base)),
+		define("dirname(path string) string", "Gives all but the last part of a path.", ofText(filepath.Dir)),
 		define("trim(text string, characters string) string", "Removes any of the characters from both ends.", ofTexts(strings.Trim, String)),
 		define("trimprefix(text string, prefix string) string", "Removes the prefix, if the text starts with it.", ofTexts(strings.TrimPrefix, String)),
 		define("trimsuffix(text string, suffix string) string", "Removes the suffix, if the text ends with it.", ofTexts(strings.TrimSuffix, String)),
-		define("startswith(text string, prefix string) bool", "Tells whether the text starts with the prefix.", ofTexts(strings.HasPrefix, Bool)),
-		define("endswith(text string, suffix string) bool", "Tells whether the text ends with the suffix.", ofTexts(strings.HasSuffix, Bool)),
+		define("startswith(text string, prefix string) bool", "Tells whether the text starts with the prefix.", ofTexts(strings.HasPrefix, Bool)).with(selects),
+		define("endswith(text string, suffix string) bool", "Tells whether the text ends with the suffix.", ofTexts(strings.HasSuffix, Bool)).with(selects),
 		define("strcontains(text string, part string) bool", "Tells whether the text contains the part.", ofTexts(strings.Contains, Bool)),
 		define("split(separator string, text string) list", "Cuts the text at each separator.", split),
 		define("join(separator string, list list, more ...list) string", "Joins the lists' elements, with the separator between them.",

@@ -79,7 +79,8 @@ type function struct {
 type trait uint8
 
 const (
-	// selects marks a function that returns part of an argument, so builds nothing.
+	// selects marks a function that neither builds a value nor reads all of an
+	// argument, or else counts that work itself.
 	selects trait = 1 << iota
 	// varies marks a function whose result differs from call to call.
 	varies

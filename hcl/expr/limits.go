@@ -25,7 +25,7 @@ const (
 var (
 	errTooLarge    = &limitError{fmt.Sprintf("the result would be larger than %d MiB", maxResult>>20)}
 	errTooLong     = &limitError{fmt.Sprintf("the list would have more than %d elements", maxRange)}
-	errTooMuchWork = &limitError{fmt.Sprintf("the expression builds more than %d MiB of values or loops more than %d million times; split the message first", maxWork>>20, maxWork/stepCost/1_000_000)}
+	errTooMuchWork = &limitError{fmt.Sprintf("the expression does too much for one message: the limit is about %d MiB of values built, or %d million steps; split the message first", maxWork>>20, maxWork/stepCost/1_000_000)}
 	errNumberRange = &limitError{fmt.Sprintf("arithmetic takes numbers of at most %d digits on each side of the point", maxDigits)}
 )
 
@@ -46,6 +46,15 @@ func (f *frame) spend(cost int) error {
 		return errTooMuchWork
 	}
 	return nil
+}
+
+// spendReading counts a pass over each of the values.
+func (f *frame) spendReading(values []Value) error {
+	cost := 0
+	for _, v := range values {
+		cost += len(v.text)/4 + len(v.Elements())*stepCost/4
+	}
+	return f.spend(cost)
 }
 
 // spendOn counts a value that was just built.

@@ -71,13 +71,15 @@ func (s setting) spelling(v Value) (string, error) {
 	if v.kind == KindNull || v.isCollection() {
 		return "", mismatch("a value of the type "+string(s.Type.Kind), v)
 	}
-	if number, err := v.toNumber(); err == nil {
-		if s.Type.Kind == api.KindNumber {
-			return number.Text(), nil
+	if s.Type.Kind == api.KindNumber {
+		number, err := v.toNumber()
+		if err != nil && s.Secret {
+			err = errors.New("the value is not a number")
 		}
-		if n, err := number.toInt(); err == nil { // 5.0 and 1e3 are whole.
-			return strconv.FormatInt(n, 10), nil
-		}
+		return number.Text(), err
+	}
+	if n, err := v.toInt(); err == nil { // 5.0 and 1e3 are whole.
+		return strconv.FormatInt(n, 10), nil
 	}
 	return v.Text(), nil
 }

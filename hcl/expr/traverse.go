@@ -59,8 +59,7 @@ func lookup(in, key Value) (Value, bool) {
 	return in.at(position)
 }
 
-// extendPath names what key selects. It shows a key only if it is a literal,
-// as a variable may be a secret.
+// extendPath names what key selects from path.
 func extendPath(path string, key *node) string {
 	switch {
 	case path == "" || len(path) > 200:

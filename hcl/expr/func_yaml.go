@@ -1,0 +1,149 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/big"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// maxYAML bounds YAML text, whose parser takes far more memory than the text.
+const maxYAML = 8 << 20
+
+var errLargeYAML = &limitError{fmt.Sprintf("YAML is limited to %d MiB", maxYAML>>20)}
+
+func decodeYAML(f *frame, args []Value) (Value, error) {
+	if len(args[0].text) > maxYAML {
+		return Value{}, errLargeYAML
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(args[0].text))
+	var root yaml.Node
+	if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+		return Value{}, nil
+	} else if err != nil {
+		return Value{}, fmt.Errorf("%.120s", err)
+	}
+	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
+		return Value{}, errors.New("the text goes on after its first document")
+	}
+	return fromYAML(f, root.Content[0], 0)
+}
+
+// fromYAML expands aliases, within the limits on work and depth.
+func fromYAML(f *frame, n *yaml.Node, depth int) (Value, error) {
+	if depth > maxJSONDepth {
+		return Value{}, &limitError{fmt.Sprintf("the text is nested more than %d deep", maxJSONDepth)}
+	}
+	switch n.Kind {
+	case yaml.AliasNode:
+		return fromYAML(f, n.Alias, depth+1)
+	case yaml.ScalarNode:
+		return yamlScalar(n)
+	}
+	if err := f.spend(2 * elementCost * (1 + len(n.Content))); err != nil {
+		return Value{}, err
+	}
+	items := make([]Value, len(n.Content))
+	for i, child := range n.Content {
+		var err error
+		if items[i], err = fromYAML(f, child, depth+1); err != nil {
+			return Value{}, err
+		}
+	}
+	if n.Kind == yaml.SequenceNode {
+		return List(items), nil
+	}
+	object := newObject(len(items) / 2)
+	for i := 0; i < len(items); i += 2 {
+		key, err := items[i].toText()
+		if err == nil && n.Content[i].ShortTag() == "!!merge" {
+			err = inherit(object, items[i+1])
+		} else {
+			object.put(key, items[i+1])
+		}
+		if err != nil {
+			return Value{}, fmt.Errorf("at line %d: %w", n.Content[i].Line, err)
+		}
+	}
+	return object.asObject(), nil
+}
+
+// inherit applies a << key, which adds the keys that object lacks.
+func inherit(object *collection, from Value) error {
+	parents := []Value{from}
+	if from.kind == KindList {
+		parents = from.Elements()
+	}
+	for _, parent := range parents {
+		if parent.kind != KindObject {
+			return mismatch("an object after <<", parent)
+		}
+		for i, key := range parent.Keys() {
+			if object.find(key) < 0 {
+				object.put(key, parent.Elements()[i])
+			}
+		}
+	}
+	return nil
+}
+
+func yamlScalar(n *yaml.Node) (Value, error) {
+	switch n.ShortTag() {
+	case "!!null":
+		return Value{}, nil
+	case "!!bool":
+		return Bool(strings.EqualFold(n.Value, "true")), nil
+	case "!!int", "!!float":
+		number, err := String(strings.ReplaceAll(n.Value, "_", "")).toNumber()
+		if err != nil && len(n.Value) < maxDigits {
+			if whole, ok := new(big.Int).SetString(n.Value, 0); ok { // As 0x1f or 0o17.
+				return Value{kind: KindNumber, text: whole.String()}, nil
+			}
+		}
+		return number, err
+	}
+	return String(n.Value), nil
+}
+
+func encodeYAML(_ *frame, args []Value) (Value, error) {
+	// Writing JSON first refuses what is too large, or not text.
+	encoded, err := args[0].JSON()
+	if err != nil {
+		return Value{}, err
+	}
+	if len(encoded) > maxYAML {
+		return Value{}, errLargeYAML
+	}
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	err = errors.Join(encoder.Encode(toYAML(args[0])), encoder.Close())
+	return String(out.String()), err
+}
+
+func toYAML(v Value) *yaml.Node {
+	n := &yaml.Node{Kind: yaml.ScalarNode, Value: v.Text()}
+	switch v.kind {
+	case KindNull:
+		n.Value = "null"
+	case KindString, KindRef:
+		n.Style = yaml.DoubleQuotedStyle
+	case KindList, KindObject:
+		parts := v.open()
+		n.Kind = yaml.SequenceNode
+		if v.kind == KindObject {
+			n.Kind = yaml.MappingNode
+		}
+		for i, item := range parts.items {
+			if v.kind == KindObject {
+				n.Content = append(n.Content, toYAML(String(parts.keys[i])))
+			}
+			n.Content = append(n.Content, toYAML(item))
+		}
+	}
+	return n
+}

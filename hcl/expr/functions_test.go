@@ -1,0 +1,111 @@
+package expr_test
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/flowd/flowd/hcl/expr"
+)
+
+// The functions that cty also has are compared with it in oracle_test.go.
+func TestFunctions(t *testing.T) {
+	checkAll(t, withBody(`{"a":{"x":1,"y":[2]},"b":{"y":[2.0],"x":1.0}}`), `
+		[startswith("ab", "a"), endswith("ab", "a"), strcontains("abc", "b")] ⇒ [true,false,true]
+		[length("e\u0301👍🏽"), bytelength("é"), byteslice("abc", 1, 3)] ⇒ [2,2,"bc"]
+		byteslice("abc", 1, 4) ⇒ error: 1 to 4 is not a range within the length, 3
+		[replace("a.b", ".", "-"), replace("a1b22", "/([0-9]+)/", "<$1>"), replace("a/b", "/", "")] ⇒ ["a-b","a<1>b<22>","ab"]
+		regex("(?P<n>[0-9]+)(?P<unit>s)?", "12") ⇒ {"n":"12","unit":null}
+		regex("x", "y") ⇒ error: does not match
+		regex("(a)(?P<b>b)", "ab") ⇒ error: mixes named and unnamed
+		format("%.2f %.2f %d%% %v %v", 2.675, 0.0001, 12345678901234567890123, 1.10, [null]) ⇒ "2.68 0.00 12345678901234567890123% 1.10 [null]"
+		format("%d", 1.5) ⇒ error: expected a whole number
+		format("%s", 1, 2) ⇒ error: the number of values is 2, but the spec uses 1
+		[round(2.5), round(-2.5), round(1.005, 2), round(1250, -2), round(0.0004, 2), ceil(0.001), floor(-0.001)] ⇒ [3,-3,1.01,1300,0,1,-1]
+		[pow(2, 200) == pow(2, 100) * pow(2, 100), pow(9, 0.5), pow(2, -2), pow(0, 0), log(8, 2), log(1000, 10)] ⇒ [true,3,0.25,1,3,3]
+		pow(-1, 0.5) ⇒ error: not a real number
+		pow(10, 1e900) ⇒ error: at most 1000 digits
+		log(0, 10) ⇒ error: not a real number
+		[sum([0.1, "0.2"]), abs(-1.10), tonumber("1.10"), tostring(null)] ⇒ [0.3,1.10,1.10,null]
+		sum([]) ⇒ error: the list is empty
+		[index(["a", "b"], "b"), one([]), one([1]), coalesce("", null, 0)] ⇒ [1,null,1,0]
+		one([1, 2]) ⇒ error: has 2 elements
+		[alltrue([]), alltrue([true, null]), anytrue(["false", "true"])] ⇒ [true,false,true]
+		matchkeys(["a", "b", "c"], [1, 2, 1], [1.0]) ⇒ ["a","c"]
+		transpose({ a = ["1", "2"], b = ["2"] }) ⇒ {"1":["a"],"2":["a","b"]}
+		[body.a == body.b, length(distinct([body.a, body.b, 1, "1"]))] ⇒ [true,3]
+		[toset([10, 9, 10.0]), [for i, v in tolist(toset(["a"])) : i], tomap({ a = 1, b = "x" })] ⇒ [[9,10],[0],{"a":1,"b":"x"}]
+		lookup({ name = 1 }, "nme") ⇒ error: did you mean "name"?
+		[jsonencode({ b = "<", a = 1.0 }), jsondecode("[1.10]")] ⇒ ["{\"b\":\"<\",\"a\":1.0}",[1.10]]
+		yamldecode("z: &d {a: 1.10, b: 0x1f}\nc: {<<: *d, b: [~, no, true, '1', 2030-01-31, 12345678901234567890123]}") ⇒ {"z":{"a":1.10,"b":31},"c":{"a":1.10,"b":[null,"no",true,"1","2030-01-31",12345678901234567890123]}}
+		yamldecode("&a [*a]") ⇒ error: nested more than 1000 deep
+		yamldecode("a\n---\nb") ⇒ error: after its first document
+		yamlencode({ b = [1.10, "x", null], a = {} }) ⇒ "\"b\":\n- 1.10\n- \"x\"\n- null\n\"a\": {}\n"
+		[basename("in/a.csv"), dirname("in/a.csv")] ⇒ ["a.csv","in"]
+		jsondecode("{") ⇒ error: the text is not JSON
+		csvdecode("\uFEFFb,a\r\n1,\"x,y\"\r\n\r\n") ⇒ [{"b":"1","a":"x,y"}]
+		csvdecode("a;b\n1;2") ⇒ error: semicolons
+		csvdecode("a,a\n1,2") ⇒ error: two columns are named "a"
+		[base64decode("aGk="), hexdecode("6869"), urlencode("a b&c"), substr(base64gzip("hi"), 0, 4)] ⇒ ["hi","hi","a+b%26c","H4sI"]
+		base64decode("*") ⇒ error: illegal base64
+		[textencodebase64("é", "UTF-16LE"), textdecodebase64("6Q==", "ISO-8859-1")] ⇒ ["6QA=","é"]
+		textdecodebase64("6Q==", "UTF-8") ⇒ error: not text in "UTF-8"
+		[for h in [md5("abc"), sha1("abc"), sha256("abc"), sha512("abc")] : substr(h, 0, 8)] ⇒ ["90015098","a9993e36","ba7816bf","ddaf35a1"]
+		[base64sha256("a") == base64encode(hexdecode(sha256("a"))), base64sha512("a") == base64encode(hexdecode(sha512("a")))] ⇒ [true,true]
+		[for m in ["what do ya want for nothing?"] : [for h in [hmacsha1("Jefe", m), hmacsha256("Jefe", m), hmacsha512("Jefe", m)] : substr(h, 0, 8)]] ⇒ [["effcdf6a","5bdcc146","164b7a7b"]]
+		base64hmacsha256("k", "m") == base64encode(hexdecode(hmacsha256("k", "m"))) ⇒ true
+		[length(uuid()), uuid() == uuid(), uuidv5("dns", "python.org")] ⇒ [36,false,"886313e1-3b8a-5372-9b90-0c9aee199e5d"]
+		[timeadd("2030-01-31T09:00:00.5+01:00", "-1d"), timecmp("2030-01-31T09:00:00Z", "2030-01-31T10:00:00+01:00")] ⇒ ["2030-01-30T09:00:00.5+01:00",0]
+		timecmp(timestamp(), "1999-01-01T00:00:00Z") ⇒ 1
+		[unixtime("1970-01-01T00:01:00.25Z"), fromunixtime(60.25), fromunixtime(-0.5)] ⇒ [60.25,"1970-01-01T00:01:00.25Z","1969-12-31T23:59:59.5Z"]
+		fromunixtime(1900000000000) ⇒ error: outside the years
+		formatdate("YYYY", "yesterday") ⇒ error: expected a time such as
+	`)
+}
+
+func TestLayouts(t *testing.T) {
+	const layout = `{ id = "u16", t = "i24le", f = "f32", on = "bool", _ = "pad(1)", name = "string(4)", mac = "hex(2)", xs = "u8[u8]", note = "string(u8)", rest = "u64[]" }`
+	const data = `"0102feffff3dcccccd010061620000beef020708026869ffffffffffffffff"`
+	const values = `{"id":258,"t":-2,"f":0.1,"on":true,"name":"ab","mac":"beef","xs":[7,8],"note":"hi","rest":[18446744073709551615]}`
+	checkAll(t, withBody(values), `
+		unpack(`+layout+`, hexdecode(`+data+`)) ⇒ `+values+`
+		hexencode(pack(`+layout+`, body)) ⇒ `+data+`
+		unpack({ a = "u32" }, "ab") ⇒ error: at the field "a": the data is too short: it has 2 of the 4 bytes needed
+		unpack({ a = "u8" }, "ab") ⇒ error: the layout ends at byte 1 of 2
+		unpack({ a = "u8", _ = "pad" }, "abc") ⇒ {"a":97}
+		unpack({ a = "u8[u64]" }, "zzzzzzzzz") ⇒ error: too short
+		unpack({ a = "bytes", b = "u8" }, "") ⇒ error: only the last field can run to the end
+		unpack({ a = "f32" }, hexdecode("7fc00000")) ⇒ error: NaN is not a number that JSON can hold
+		pack({ a = "u8" }, { a = 256 }) ⇒ error: the number 256 does not fit the type u8
+		pack({ a = "i8" }, { a = 1.5 }) ⇒ error: does not fit the type i8
+		pack({ a = "u8" }, {}) ⇒ error: the values lack the field "a"
+		pack({ a = "string(2)" }, { a = "abc" }) ⇒ error: the length is 3, but the layout has room for exactly 2
+		pack({ a = "u8[u8]" }, { a = [for i in range(256) : i] }) ⇒ error: the length, 256, is too large for its prefix
+	`)
+}
+
+func TestLimitsRefuse(t *testing.T) {
+	checkAll(t, withBody(`"`+strings.Repeat("a", 20_000)+`"`), `
+		range(1e15) ⇒ error: more than 1048576 elements
+		range(0, 1, 0) ⇒ error: does not lead to the limit
+		setproduct(range(2000), range(2000)) ⇒ error: more than 1048576 elements
+		replace(body, "a", body) ⇒ error: larger than 128 MiB
+		try(join(body, split("", body)), "") ⇒ error: larger than 128 MiB
+		[for i in range(200000) : trimspace(body)] ⇒ error: does too much for one message
+		indent(1e12, "\n") ⇒ error: too large
+		format("%999999999d", 1) ⇒ error: no verb
+	`)
+}
+
+func TestFunctionsAreDocumented(t *testing.T) {
+	signature, seen := regexp.MustCompile(`^[a-z0-9]+\(.*\) [a-z]+$`), map[string]bool{}
+	for _, fn := range expr.Functions() {
+		if seen[fn.Name] || fn.Group == "" || !signature.MatchString(fn.Signature) || !strings.HasSuffix(fn.Doc, ".") {
+			t.Errorf("repeated or ill-formed: %+v", fn)
+		}
+		seen[fn.Name] = true
+	}
+	if !seen["try"] || !seen["pack"] {
+		t.Errorf("the list lacks functions: %v", seen)
+	}
+}
