@@ -60,7 +60,7 @@ func (b *bound) eval(f *frame) (api.Arg, error) {
 
 func (b *bound) convert(f *frame, v Value, fixed bool) (api.Arg, error) {
 	switch kind := b.Type.Kind; {
-	case v.kind == KindNull && kind != api.KindAny:
+	case v.Kind() == KindNull && kind != api.KindAny:
 		return nil, b.checkAbsent()
 	case kind == api.KindString:
 		text, err := b.text(v)

@@ -8,9 +8,15 @@ import (
 // indexFrom is the number of keys from which a map beats a search.
 const indexFrom = 16
 
-// collection holds the parts of a list or object. Once it is in a Value it
+// collection holds a value's kind, and the parts of a list or object. Once it is in a Value it
 // does not change, so constants can be shared between goroutines.
 type collection struct {
+	kind Kind
+	// plain marks a string that is known to need no escapes in JSON.
+	plain bool
+	// scale is the decimal places of a number that has no spelling.
+	scale uint8
+
 	keys  []string
 	items []Value
 	index map[string]int
@@ -18,21 +24,21 @@ type collection struct {
 	anyCase bool
 	// set makes each element of a list its own key in a for expression.
 	set bool
-	// doc is set, and nothing else, while the parts are still in a document.
+	// doc is set, in place of the above, while the parts are still in a document.
 	doc *document
 	// prepared is the compiled form of a string argument, such as a pattern.
 	prepared any
 }
 
 func newObject(size int) *collection {
-	return &collection{keys: make([]string, 0, size), items: make([]Value, 0, size)}
+	return &collection{kind: KindObject, keys: make([]string, 0, size), items: make([]Value, 0, size)}
 }
 
-func (c *collection) asObject() Value { return Value{kind: KindObject, parts: c} }
+func (c *collection) asObject() Value { return Value{parts: c} }
 
 // withItems returns an object that shares c's keys.
 func (c *collection) withItems(items []Value) Value {
-	return Value{kind: KindObject, parts: &collection{keys: c.keys, index: c.index, items: items}}
+	return Value{parts: &collection{kind: KindObject, keys: c.keys, index: c.index, items: items}}
 }
 
 // find returns the position of key, or -1.
@@ -108,7 +114,7 @@ func detach(v Value) Value {
 	for i, item := range parts.items {
 		parts.items[i] = detach(item)
 	}
-	return Value{kind: v.kind, parts: parts}
+	return Value{parts: parts}
 }
 
 func stringList(texts []string) Value {

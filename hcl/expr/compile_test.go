@@ -156,7 +156,7 @@ func TestLoadTimeFunctions(t *testing.T) {
 func TestSuggest(t *testing.T) {
 	names := []string{"id", "to", "name", "concurrency", "customerId"}
 	for name, want := range map[string]string{
-		"nmae": "name", "NAME": "name", "concurency": "concurrency", "customer_id": "customerId", "x": "", "total": "",
+		"anme": "name", "NAME": "name", "concurency": "concurrency", "customer_id": "customerId", "x": "", "total": "",
 	} {
 		check(t, name, expr.Suggest(name, names), want)
 	}

@@ -71,7 +71,7 @@ func (c *compiler) object(e *hclsyntax.ObjectConsExpr) *node {
 func fixedShape(keys []*node) (*collection, bool) {
 	shape := newObject(len(keys))
 	for _, key := range keys {
-		if key.value.kind != KindString {
+		if key.value.Kind() != KindString {
 			return nil, false
 		}
 		shape.put(key.value.text, Value{})

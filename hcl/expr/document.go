@@ -6,8 +6,8 @@ import "strings"
 // evaluation.
 type document struct {
 	tape
-	// handle is the parts of each list or object that is still in the tape.
-	handle collection
+	// list and object are the parts of each one that is still in the tape.
+	list, object collection
 	// opened holds the large collections that have been read, by token.
 	opened map[int]*collection
 	// walked counts the steps that lookups have taken along the tape.
@@ -22,7 +22,11 @@ func (d *document) read(text string) error {
 	return err
 }
 
-func (d *document) use(checked tape) { d.tape, d.handle.doc = checked, d }
+func (d *document) use(checked tape) {
+	d.tape = checked
+	d.list.kind, d.list.doc = KindList, d
+	d.object.kind, d.object.doc = KindObject, d
+}
 
 func (d *document) source(i int) string { return d.text[d.tokens[i].start:d.tokens[i].end] }
 
@@ -47,17 +51,17 @@ func (d *document) value(i int) Value {
 		if strings.IndexByte(text, '\\') >= 0 {
 			return String(unescape(text))
 		}
-		return Value{kind: KindString, plain: true, text: text}
+		return Value{text: text, parts: &plainParts}
 	case '{':
-		return Value{kind: KindObject, n: int64(i), parts: &d.handle}
+		return Value{n: int64(i), parts: &d.object}
 	case '[':
-		return Value{kind: KindList, n: int64(i), parts: &d.handle}
+		return Value{n: int64(i), parts: &d.list}
 	case 't', 'f':
 		return Bool(source[0] == 't')
 	case 'n':
 		return Value{}
 	}
-	return Value{kind: KindNumber, text: source}
+	return spelled(source)
 }
 
 // isLarge reports whether a collection is worth reading only once.
@@ -114,7 +118,7 @@ func (d *document) open(at int) *collection {
 			parts.put(d.key(i), d.value(i+1))
 		}
 	} else {
-		parts = &collection{items: make([]Value, 0, count)}
+		parts = &collection{kind: KindList, items: make([]Value, 0, count)}
 		for i := at + 1; i < end; i = d.next(i) {
 			parts.items = append(parts.items, d.value(i))
 		}

@@ -50,11 +50,11 @@ func quote(text string) string {
 
 func describe(v Value) string {
 	switch {
-	case v.kind == KindString:
+	case v.Kind() == KindString:
 		return "the string " + quote(v.text)
-	case v.kind == KindNull || v.isCollection() || len(v.text) > maxQuoted:
-		return v.kind.String()
-	case v.kind == KindNumber:
+	case v.Kind() == KindNull || v.isCollection() || len(v.text) > maxQuoted:
+		return v.Kind().String()
+	case v.Kind() == KindNumber:
 		return "the number " + v.Text()
 	}
 	return v.Text()
@@ -87,10 +87,10 @@ func (e *missingError) Error() string {
 	}
 	const advice = "if it is optional, use try(…, default)"
 	wanted := "field " + quote(e.key.Text())
-	if e.key.kind == KindNumber && e.in.kind != KindObject && len(e.key.text) <= maxQuoted {
+	if e.key.Kind() == KindNumber && e.in.Kind() != KindObject && len(e.key.text) <= maxQuoted {
 		wanted = "element " + e.key.Text()
 	}
-	switch e.in.kind {
+	switch e.in.Kind() {
 	case KindObject:
 		if near := Suggest(e.key.Text(), e.in.Keys()); near != "" {
 			return fmt.Sprintf("%s has no %s; did you mean %s? Or, %s", path, wanted, quote(near), advice)
@@ -99,7 +99,7 @@ func (e *missingError) Error() string {
 	case KindList:
 		return fmt.Sprintf("%s is a list of length %d, so has no %s; %s", path, len(e.in.Elements()), wanted, advice)
 	}
-	return fmt.Sprintf("%s is %s, so has no %s; %s", path, e.in.kind, wanted, advice)
+	return fmt.Sprintf("%s is %s, so has no %s; %s", path, e.in.Kind(), wanted, advice)
 }
 
 // Suggest returns the candidate that name is most likely a slip for, or "".

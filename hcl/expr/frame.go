@@ -118,7 +118,7 @@ func (f *frame) readState() (Value, error) {
 }
 
 func (f *frame) readHeaders() Value {
-	if f.headers.kind == KindNull {
+	if f.headers.Kind() == KindNull {
 		f.headers = headerObject(f.scope.Message.Headers)
 	}
 	return f.headers

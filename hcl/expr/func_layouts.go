@@ -113,7 +113,7 @@ func (u *unpacker) value(s *slot) (Value, error) {
 	}
 	switch s.kind {
 	case "u":
-		return Value{kind: KindNumber, text: strconv.FormatUint(s.readBits(data), 10)}, nil
+		return spelled(strconv.FormatUint(s.readBits(data), 10)), nil
 	case "i":
 		unused := 64 - 8*len(data)
 		return Int(int64(s.readBits(data)<<unused) >> unused), nil
@@ -126,7 +126,7 @@ func (u *unpacker) value(s *slot) (Value, error) {
 		if err != nil {
 			return Value{}, fmt.Errorf("%v is not a number that JSON can hold", float)
 		}
-		return Value{kind: KindNumber, text: asString(text)}, nil
+		return spelled(asString(text)), nil
 	case "bool":
 		return Bool(data[0] != 0), nil
 	case "hex":
@@ -160,7 +160,7 @@ func (s *slot) appendField(out []byte, v Value) ([]byte, error) {
 	if s.count == nil {
 		return s.appendValue(out, v)
 	}
-	if v.kind != KindList {
+	if v.Kind() != KindList {
 		return nil, mismatch("a list", v)
 	}
 	items := v.Elements()

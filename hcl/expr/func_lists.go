@@ -144,7 +144,7 @@ func flatten(f *frame, flat []Value, list Value) ([]Value, error) {
 	items := list.Elements()
 	err := f.spend(len(items) * elementCost)
 	for i := 0; i < len(items) && err == nil; i++ {
-		if items[i].kind == KindList {
+		if items[i].Kind() == KindList {
 			flat, err = flatten(f, flat, items[i])
 		} else {
 			flat = append(flat, items[i])
@@ -183,7 +183,7 @@ func chunkList(_ *frame, args []Value) (Value, error) {
 	return List(chunks), nil
 }
 
-func isBlank(v Value) bool { return v.kind == KindNull || v.kind == KindString && v.text == "" }
+func isBlank(v Value) bool { return v.Kind() == KindNull || v.Kind() == KindString && v.text == "" }
 
 func first(skip func(Value) bool, complaint string) implementation {
 	return func(_ *frame, args []Value) (Value, error) {
@@ -209,7 +209,7 @@ func quantifier(decisive bool) implementation {
 	return func(_ *frame, args []Value) (Value, error) {
 		for i, item := range args[0].Elements() {
 			holds, err := item.toBool()
-			if err != nil && item.kind != KindNull {
+			if err != nil && item.Kind() != KindNull {
 				return Value{}, atElement(i, err)
 			}
 			if holds == decisive {
@@ -220,7 +220,7 @@ func quantifier(decisive bool) implementation {
 	}
 }
 
-func numberRange(_ *frame, args []Value) (Value, error) {
+func numberRange(f *frame, args []Value) (Value, error) {
 	next, limit := Int(0), args[0]
 	if len(args) > 1 {
 		next, limit = args[0], args[1]
@@ -240,7 +240,10 @@ func numberRange(_ *frame, args []Value) (Value, error) {
 	if err == nil {
 		count, err = divide(count, step)
 	}
-	if excess, _ := compareNumbers(count, Int(maxRange)); err != nil || excess > 0 {
+	if err != nil {
+		return Value{}, err
+	}
+	if excess, _ := compareNumbers(count, Int(maxRange)); excess > 0 {
 		return Value{}, errTooLong
 	}
 	var items []Value
@@ -249,7 +252,10 @@ func numberRange(_ *frame, args []Value) (Value, error) {
 			return List(items), err
 		}
 		items = append(items, next)
-		if next, err = add(next, step); err != nil {
+		if next, err = add(next, step); err == nil {
+			err = f.spendOn(next)
+		}
+		if err != nil {
 			return Value{}, err
 		}
 	}

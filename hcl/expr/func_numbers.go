@@ -154,5 +154,5 @@ func parseInt(_ *frame, args []Value) (Value, error) {
 	if !ok {
 		return Value{}, mismatch(fmt.Sprintf("a whole number in base %d", base), args[0])
 	}
-	return Value{kind: KindNumber, text: whole.String()}, nil
+	return spelled(whole.String()), nil
 }

@@ -46,10 +46,10 @@ func sortedKeys(object *collection) []string { return slices.Sorted(slices.Value
 func merge(f *frame, args []Value) (Value, error) {
 	objects, size, anyHeaders := make([]*collection, 0, 4), 0, false
 	for _, v := range args {
-		if v.kind == KindNull {
+		if v.Kind() == KindNull {
 			continue
 		}
-		if v.kind != KindObject {
+		if v.Kind() != KindObject {
 			return Value{}, mismatch("an object", v)
 		}
 		object := v.open()
@@ -79,7 +79,7 @@ func respelled(key string, object *collection, later []*collection) bool {
 }
 
 func transpose(f *frame, args []Value) (Value, error) {
-	object, swapped := args[0].open(), &collection{}
+	object, swapped := args[0].open(), newObject(0)
 	for _, key := range sortedKeys(object) {
 		list, err := only(KindList)(object.items[object.find(key)])
 		if err != nil {

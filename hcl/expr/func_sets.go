@@ -22,7 +22,7 @@ func appendIdentity(f *frame, out []byte, v Value) ([]byte, error) {
 	if err := f.spend(stepCost + len(v.text)); err != nil {
 		return nil, err
 	}
-	switch v.kind {
+	switch v.Kind() {
 	case KindString, KindRef:
 		return append(append(strconv.AppendInt(append(out, '"'), int64(len(v.text)), 10), ':'), v.text...), nil
 	case KindNumber:
@@ -33,7 +33,7 @@ func appendIdentity(f *frame, out []byte, v Value) ([]byte, error) {
 	case KindList, KindObject:
 		parts := v.open()
 		items, opener := parts.items, byte('[')
-		if v.kind == KindObject {
+		if v.Kind() == KindObject {
 			items, opener = nil, '{'
 			for _, key := range sortedKeys(parts) {
 				items = append(items, String(key), parts.items[parts.find(key)])
@@ -71,15 +71,15 @@ func byIdentity(f *frame, items []Value) (*collection, error) {
 func newSet(items []Value) Value {
 	slices.SortStableFunc(items, func(a, b Value) int {
 		switch {
-		case a.kind != b.kind:
-			return cmp.Compare(a.kind, b.kind)
-		case a.kind == KindNumber:
+		case a.Kind() != b.Kind():
+			return cmp.Compare(a.Kind(), b.Kind())
+		case a.Kind() == KindNumber:
 			order, _ := compareNumbers(a, b) // Those too large to compare stay where they are.
 			return order
 		}
 		return strings.Compare(a.Text(), b.Text())
 	})
-	return Value{kind: KindList, parts: &collection{items: items, set: true}}
+	return Value{parts: &collection{kind: KindList, items: items, set: true}}
 }
 
 func union(f *frame, args []Value) (Value, error) {

@@ -160,7 +160,7 @@ func replaceText(text, old, replacement string) (Value, error) {
 func formatList(f *frame, args []Value) (Value, error) {
 	values, count := args[1:], -1
 	for _, v := range values {
-		if v.kind != KindList {
+		if v.Kind() != KindList {
 			continue
 		}
 		length := len(v.Elements())
@@ -175,7 +175,7 @@ func formatList(f *frame, args []Value) (Value, error) {
 	results, row := make([]Value, count), slices.Clone(values)
 	for i := range results {
 		for j, v := range values {
-			if v.kind == KindList {
+			if v.Kind() == KindList {
 				row[j], _ = v.at(int64(i))
 			}
 		}

@@ -21,7 +21,7 @@ func typeFunctions() []function {
 
 func conversion(convert func(Value) (Value, error)) implementation {
 	return func(_ *frame, args []Value) (Value, error) {
-		if args[0].kind == KindNull {
+		if args[0].Kind() == KindNull {
 			return Value{}, nil
 		}
 		return convert(args[0])

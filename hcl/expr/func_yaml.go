@@ -24,7 +24,7 @@ func decodeYAML(f *frame, args []Value) (Value, error) {
 	if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 		return Value{}, nil
 	} else if err != nil {
-		return Value{}, fmt.Errorf("%.120s", err)
+		return Value{}, fmt.Errorf("%.120s", err.Error())
 	}
 	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
 		return Value{}, errors.New("the text goes on after its first document")
@@ -74,11 +74,11 @@ func fromYAML(f *frame, n *yaml.Node, depth int) (Value, error) {
 // inherit applies a << key, which adds the keys that object lacks.
 func inherit(object *collection, from Value) error {
 	parents := []Value{from}
-	if from.kind == KindList {
+	if from.Kind() == KindList {
 		parents = from.Elements()
 	}
 	for _, parent := range parents {
-		if parent.kind != KindObject {
+		if parent.Kind() != KindObject {
 			return mismatch("an object after <<", parent)
 		}
 		for i, key := range parent.Keys() {
@@ -100,7 +100,7 @@ func yamlScalar(n *yaml.Node) (Value, error) {
 		number, err := String(strings.ReplaceAll(n.Value, "_", "")).toNumber()
 		if err != nil && len(n.Value) < maxDigits {
 			if whole, ok := new(big.Int).SetString(n.Value, 0); ok { // As 0x1f or 0o17.
-				return Value{kind: KindNumber, text: whole.String()}, nil
+				return spelled(whole.String()), nil
 			}
 		}
 		return number, err
@@ -127,7 +127,7 @@ func encodeYAML(_ *frame, args []Value) (Value, error) {
 
 func toYAML(v Value) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Value: v.Text()}
-	switch v.kind {
+	switch v.Kind() {
 	case KindNull:
 		n.Value = "null"
 	case KindString, KindRef:
@@ -135,11 +135,11 @@ func toYAML(v Value) *yaml.Node {
 	case KindList, KindObject:
 		parts := v.open()
 		n.Kind = yaml.SequenceNode
-		if v.kind == KindObject {
+		if v.Kind() == KindObject {
 			n.Kind = yaml.MappingNode
 		}
 		for i, item := range parts.items {
-			if v.kind == KindObject {
+			if v.Kind() == KindObject {
 				n.Content = append(n.Content, toYAML(String(parts.keys[i])))
 			}
 			n.Content = append(n.Content, toYAML(item))

@@ -1,11 +1,14 @@
 package expr_test
 
 import (
+	"encoding/json"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/flowd/flowd/hcl/expr"
+	"github.com/flowd/flowd/plugins/api"
 )
 
 // The functions that cty also has are compared with it in oracle_test.go.
@@ -87,6 +90,7 @@ func TestLayouts(t *testing.T) {
 func TestLimitsRefuse(t *testing.T) {
 	checkAll(t, withBody(`"`+strings.Repeat("a", 20_000)+`"`), `
 		range(1e15) ⇒ error: more than 1048576 elements
+		range(-1e-999, 0, 1e18) ⇒ error: at most 1000 digits
 		range(0, 1, 0) ⇒ error: does not lead to the limit
 		setproduct(range(2000), range(2000)) ⇒ error: more than 1048576 elements
 		replace(body, "a", body) ⇒ error: larger than 128 MiB
@@ -107,5 +111,32 @@ func TestFunctionsAreDocumented(t *testing.T) {
 	}
 	if !seen["try"] || !seen["pack"] {
 		t.Errorf("the list lacks functions: %v", seen)
+	}
+}
+
+// A message chooses a function's arguments, so none may cause a panic or
+// give something that is not JSON.
+func TestFunctionsTakeAwkwardArguments(t *testing.T) {
+	awkward := []string{
+		`null`, `true`, `0`, `-0.0`, `-1`, `2`, `0.5`, `1.0000000001`, `9223372036854775807`, `-9223372036854775808`, `1e999`, `-1e-999`, `1e99999`,
+		`""`, `"a"`, `"%[2]s%e"`, `"/(a)|/"`, `"\ud800\r\n"`, `"2030-01-31T09:00:00Z"`, `"1h"`, `"? [a]\n: .inf"`, `"---"`, `"UTF-8"`,
+		`[]`, `[null]`, `[1,"a",[2],{}]`, `["a","b"]`, `{}`, `{"a":"u8[]"}`, `{"a":["b"]}`,
+	}
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, fn := range expr.Functions() {
+		if fn.Group == "Load time" || fn.Name == "try" || fn.Name == "can" {
+			continue
+		}
+		program := compile(t, fn.Name+"(body...)").For(field(api.KindAny))
+		for range 300 {
+			args := make([]string, 1+strings.Count(fn.Signature, ",")-random.IntN(4)/3)
+			for i := range args {
+				args[i] = awkward[random.IntN(len(awkward))]
+			}
+			body := "[" + strings.Join(args, ",") + "]"
+			if result, err := program.Eval(withBody(body)); err == nil && !json.Valid(result) {
+				t.Errorf("%s(%s...) gave %s", fn.Name, body, result)
+			}
+		}
 	}
 }

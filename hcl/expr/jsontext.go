@@ -115,13 +115,13 @@ func appendJSON(out []byte, v Value) ([]byte, error) {
 		return out, errTooLarge
 	}
 	switch {
-	case v.kind == KindNull:
+	case v.Kind() == KindNull:
 		return append(out, "null"...), nil
-	case v.kind == KindBool:
+	case v.Kind() == KindBool:
 		return strconv.AppendBool(out, v.True()), nil
-	case v.kind == KindNumber:
+	case v.Kind() == KindNumber:
 		return appendNumber(out, v), nil
-	case v.plain:
+	case v.parts.plain:
 		return append(append(append(out, '"'), v.text...), '"'), nil
 	case v.isText():
 		return appendQuoted(out, v.text)
@@ -134,7 +134,7 @@ func appendJSON(out []byte, v Value) ([]byte, error) {
 // appendParts writes a list or object, leaving each element to write.
 func appendParts(out []byte, v Value, write func(out []byte, i int, item Value) ([]byte, error)) ([]byte, error) {
 	parts, brackets := v.open(), "[]"
-	if v.kind == KindObject {
+	if v.Kind() == KindObject {
 		brackets = "{}"
 	}
 	out = append(out, brackets[0])
@@ -143,7 +143,7 @@ func appendParts(out []byte, v Value, write func(out []byte, i int, item Value) 
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if v.kind == KindObject {
+		if v.Kind() == KindObject {
 			if out, err = appendQuoted(out, parts.keys[i]); err != nil {
 				return out, err
 			}

@@ -38,7 +38,7 @@ var (
 )
 
 func prepareLayout(v Value) (Value, error) {
-	if v.kind != KindObject {
+	if v.Kind() != KindObject {
 		return v, mismatch(`an object such as { id = "u32", name = "string(8)" }`, v)
 	}
 	fields := v.open()
@@ -53,7 +53,7 @@ func prepareLayout(v Value) (Value, error) {
 		}
 		parsed[i] = s
 	}
-	return Value{kind: KindString, parts: &collection{prepared: parsed}}, nil
+	return Value{parts: &collection{kind: KindString, prepared: parsed}}, nil
 }
 
 func (s *slot) blame(err error) error { return fmt.Errorf("at the field %s: %w", quote(s.name), err) }

@@ -151,7 +151,7 @@ func newParam(name, kind string) param {
 }
 
 func toString(v Value) (Value, error) {
-	if v.kind == KindString {
+	if v.Kind() == KindString {
 		return v, nil
 	}
 	text, err := v.toText()
@@ -160,7 +160,7 @@ func toString(v Value) (Value, error) {
 
 func only(kind Kind) func(Value) (Value, error) {
 	return func(v Value) (Value, error) {
-		if v.kind != kind {
+		if v.Kind() != kind {
 			return v, mismatch(kind.String(), v)
 		}
 		return v, nil
@@ -176,7 +176,7 @@ func preparing[T any](compile func(string) (T, error)) func(Value) (Value, error
 			return v, err
 		}
 		compiled, err := compile(text)
-		return Value{kind: KindString, text: text, parts: &collection{prepared: compiled}}, err
+		return Value{text: text, parts: &collection{kind: KindString, prepared: compiled}}, err
 	}
 }
 

@@ -18,7 +18,7 @@ const (
 	// maxWork bounds one evaluation. It is counted in bytes built, with
 	// elementCost for each element and stepCost for each turn of a loop.
 	maxWork     = 512 << 20
-	elementCost = 40
+	elementCost = 32
 	stepCost    = 16
 )
 
@@ -62,7 +62,7 @@ func (f *frame) spendOn(v Value) error {
 	if len(v.text) > maxResult {
 		return errTooLarge
 	}
-	if v.parts != nil {
+	if v.isCollection() {
 		return f.spend(len(v.parts.items) * elementCost)
 	}
 	return f.spend(len(v.text))

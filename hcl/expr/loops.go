@@ -75,7 +75,10 @@ func (l *forLoop) run(f *frame) (Value, error) {
 	if err != nil {
 		return over, err
 	}
-	in, out := over.open(), &collection{}
+	in, out := over.open(), &collection{kind: KindList}
+	if l.key != nil {
+		out.kind = KindObject
+	}
 	if err := f.spend(len(in.items) * stepCost); err != nil {
 		return Value{}, l.locate(err)
 	}
@@ -85,7 +88,7 @@ func (l *forLoop) run(f *frame) (Value, error) {
 	f.reserve(l.slot + 2)
 	for i, item := range in.items {
 		key := Int(int64(i))
-		if over.kind == KindObject {
+		if over.Kind() == KindObject {
 			key = String(in.keys[i])
 		} else if in.set {
 			key = item
@@ -95,10 +98,7 @@ func (l *forLoop) run(f *frame) (Value, error) {
 			return Value{}, err
 		}
 	}
-	result := Value{kind: KindList, parts: out}
-	if l.key != nil {
-		result.kind = KindObject
-	}
+	result := Value{parts: out}
 	return result, l.locate(f.spendOn(result))
 }
 
@@ -142,11 +142,11 @@ func (c *compiler) splat(e *hclsyntax.SplatExpr) *node {
 	n := c.bind(e.SrcRange, slot, source, each)
 	return c.finish(n, func(f *frame) (Value, error) {
 		over, err := source.eval(f)
-		if err != nil || over.kind == KindNull {
+		if err != nil || over.Kind() == KindNull {
 			return List(nil), err
 		}
 		items := []Value{over}
-		if over.kind == KindList {
+		if over.Kind() == KindList {
 			items = over.Elements()
 		}
 		if err := f.spend(len(items) * (stepCost + elementCost)); err != nil {

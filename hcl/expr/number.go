@@ -35,7 +35,7 @@ type small struct {
 // small returns a number as a small, if it is one.
 func (v Value) small() (small, bool) {
 	if v.text == "" {
-		return small{v.n, v.scale}, v.n != math.MinInt64
+		return small{v.n, v.parts.scale}, v.n != math.MinInt64
 	}
 	digits := strings.TrimPrefix(v.text, "-")
 	if len(digits) > smallDigits {
@@ -63,7 +63,7 @@ func (s small) value() Value {
 	for s.scale > 0 && s.n%10 == 0 {
 		s.n, s.scale = s.n/10, s.scale-1
 	}
-	return Value{kind: KindNumber, n: s.n, scale: s.scale}
+	return Value{n: s.n, parts: &numberParts[s.scale]}
 }
 
 func magnitude(n int64) uint64 {
@@ -101,10 +101,10 @@ func appendNumber(out []byte, v Value) []byte {
 	}
 	var buffer [20]byte
 	digits := strconv.AppendUint(buffer[:0], magnitude(v.n), 10)
-	if v.scale == 0 {
+	if v.parts.scale == 0 {
 		return append(out, digits...)
 	}
-	whole := len(digits) - int(v.scale)
+	whole := len(digits) - int(v.parts.scale)
 	if whole > 0 {
 		return append(append(append(out, digits[:whole]...), '.'), digits[whole:]...)
 	}
@@ -141,19 +141,19 @@ func fromDecimal(d *apd.Decimal) (Value, error) {
 	if d.Reduce(d); !inRange(d) {
 		return Value{}, errNumberRange
 	}
-	return Value{kind: KindNumber, text: d.Text('f')}, nil
+	return spelled(d.Text('f')), nil
 }
 
 // toNumber takes a number, or a string that spells one. The spelling is kept
 // if JSON allows it.
 func (v Value) toNumber() (Value, error) {
 	switch {
-	case v.kind == KindNumber:
+	case v.Kind() == KindNumber:
 		return v, nil
-	case v.kind != KindString:
+	case v.Kind() != KindString:
 		return Value{}, mismatch("a number", v)
 	case scanNumber(v.text, 0) == len(v.text):
-		return Value{kind: KindNumber, text: v.text}, nil
+		return spelled(v.text), nil
 	case !looseNumber.MatchString(v.text):
 		return Value{}, mismatch("a number", v)
 	}
@@ -285,7 +285,7 @@ func negate(v Value) (Value, error) {
 		return subtract(Int(0), v)
 	}
 	if digits, negative := strings.CutPrefix(v.text, "-"); negative {
-		return Value{kind: KindNumber, text: digits}, nil
+		return spelled(digits), nil
 	}
-	return Value{kind: KindNumber, text: "-" + v.text}, nil
+	return spelled("-" + v.text), nil
 }

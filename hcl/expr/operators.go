@@ -76,7 +76,7 @@ func (c *compiler) binary(e *hclsyntax.BinaryOpExpr) *node {
 	expect(n, left, Value.toNumber)
 	expect(n, right, Value.toNumber)
 	divides := e.Op == hclsyntax.OpDivide || e.Op == hclsyntax.OpModulo
-	if divides && !n.known() && right.value.kind == KindNumber && isZero(right.value) {
+	if divides && !n.known() && right.value.Kind() == KindNumber && isZero(right.value) {
 		n.failures = append(n.failures, &fault{&n.at, errDivisionByZero})
 	}
 	apply := numericOperator(e.Op)

@@ -94,7 +94,7 @@ func (p *Program) Outline(field api.Field) (json.RawMessage, bool) {
 // for api.KindAny. An error does not name the field.
 func Convert(v Value, field api.Field, dir string) (json.RawMessage, error) {
 	s := setting{Field: field, dir: dir}
-	if v.kind == KindNull && field.Type.Kind != api.KindAny {
+	if v.Kind() == KindNull && field.Type.Kind != api.KindAny {
 		return nil, s.checkAbsent()
 	}
 	return s.append(nil, v)

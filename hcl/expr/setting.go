@@ -68,7 +68,7 @@ func (s setting) append(out []byte, v Value) ([]byte, error) {
 
 // spelling returns a number, duration, size or time as api.Field.Parse reads it.
 func (s setting) spelling(v Value) (string, error) {
-	if v.kind == KindNull || v.isCollection() {
+	if v.Kind() == KindNull || v.isCollection() {
 		return "", mismatch("a value of the type "+string(s.Type.Kind), v)
 	}
 	if s.Type.Kind == api.KindNumber {
@@ -112,12 +112,12 @@ func (s setting) text(v Value) (string, error) {
 func (s setting) checkRef(v Value) error {
 	ref := model.Ref(v.text)
 	allowed := slices.Contains(s.Refs, ref.Kind())
-	if v.kind == KindRef && allowed || v.kind == KindString && s.perMessage {
+	if v.Kind() == KindRef && allowed || v.Kind() == KindString && s.perMessage {
 		return nil
 	}
 	want := "a reference to a " + strings.Join(s.Refs, " or ")
 	switch {
-	case v.kind == KindString && len(v.text) <= maxQuoted:
+	case v.Kind() == KindString && len(v.text) <= maxQuoted:
 		if !allowed {
 			ref = model.NewRef(s.Refs[0], v.text)
 		}
@@ -126,7 +126,7 @@ func (s setting) checkRef(v Value) error {
 			spelling = fmt.Sprintf("%s.%s[%q]", ref.Kind(), name, key)
 		}
 		return fmt.Errorf("%w; write %s, without quotes", mismatch(want, v), spelling)
-	case v.kind == KindObject && len(v.Keys()) > 0 && v.Elements()[0].kind == KindRef:
+	case v.Kind() == KindObject && len(v.Keys()) > 0 && v.Elements()[0].Kind() == KindRef:
 		return fmt.Errorf("%w; choose one of them, as with [%s]", mismatch(want, v), quote(v.Keys()[0]))
 	}
 	return mismatch(want, v)
@@ -152,7 +152,7 @@ func (s setting) appendTemplate(out []byte, parts api.Template) ([]byte, error) 
 
 // appendCollection applies the field's bounds, enum and the like to each element.
 func (s setting) appendCollection(out []byte, v Value, want Kind) ([]byte, error) {
-	if v.kind != want {
+	if v.Kind() != want {
 		return nil, mismatch(want.String(), v)
 	}
 	element := s
@@ -161,7 +161,7 @@ func (s setting) appendCollection(out []byte, v Value, want Kind) ([]byte, error
 		element.Type = *s.Type.Elem
 	}
 	return appendParts(out, v, func(out []byte, i int, item Value) ([]byte, error) {
-		if item.kind == KindNull && element.Type.Nullable {
+		if item.Kind() == KindNull && element.Type.Nullable {
 			return appendJSON(out, item)
 		}
 		out, err := element.append(out, item)
@@ -177,7 +177,7 @@ func (s setting) appendCollection(out []byte, v Value, want Kind) ([]byte, error
 
 // appendBlock converts an object that stands for a block, as in a map of them.
 func (s setting) appendBlock(out []byte, v Value) ([]byte, error) {
-	if v.kind != KindObject {
+	if v.Kind() != KindObject {
 		return nil, mismatch("an object", v)
 	}
 	names := make([]string, len(s.Type.Fields))
@@ -216,7 +216,7 @@ func (s setting) appendBlock(out []byte, v Value) ([]byte, error) {
 
 // member returns the setting's value in block, else its default, else nil.
 func (s setting) member(block Value) ([]byte, error) {
-	if v, given := block.Get(s.Name); v.kind != KindNull || given && s.Type.Kind == api.KindAny {
+	if v, given := block.Get(s.Name); v.Kind() != KindNull || given && s.Type.Kind == api.KindAny {
 		return s.append(nil, v)
 	}
 	if err := s.checkAbsent(); err != nil {

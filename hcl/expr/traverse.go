@@ -23,7 +23,7 @@ func (c *compiler) stepKey(step hcl.Traverser) *node {
 func (c *compiler) index(at hcl.Range, from, key *node) *node {
 	n := derive(hcl.RangeOver(at, from.at), from, key)
 	n.path, n.sources = extendPath(from.path, key), []*node{from}
-	name, byName := key.value.text, key.value.kind == KindString
+	name, byName := key.value.text, key.value.Kind() == KindString
 	return c.finish(n, func(f *frame) (Value, error) {
 		in, err := from.eval(f)
 		if err != nil {
@@ -38,7 +38,7 @@ func (c *compiler) index(at hcl.Range, from, key *node) *node {
 		if err != nil {
 			return k, err
 		}
-		if k.kind == KindNull || k.isCollection() {
+		if k.Kind() == KindNull || k.isCollection() {
 			return k, key.blame(mismatch("a string or number as the key", k))
 		}
 		if v, ok := lookup(in, k); ok {
@@ -49,7 +49,7 @@ func (c *compiler) index(at hcl.Range, from, key *node) *node {
 }
 
 func lookup(in, key Value) (Value, bool) {
-	if in.kind != KindList {
+	if in.Kind() != KindList {
 		return in.Get(key.Text())
 	}
 	position, err := key.toInt()
@@ -66,11 +66,11 @@ func extendPath(path string, key *node) string {
 		return ""
 	case key.path != "":
 		return path + "[" + key.path + "]"
-	case key.value.kind == KindString && hclsyntax.ValidIdentifier(key.value.text):
+	case key.value.Kind() == KindString && hclsyntax.ValidIdentifier(key.value.text):
 		return path + "." + key.value.text
-	case key.value.kind == KindString:
+	case key.value.Kind() == KindString:
 		return path + "[" + quote(key.value.text) + "]"
-	case key.value.kind == KindNumber:
+	case key.value.Kind() == KindNumber:
 		return path + "[" + key.value.Text() + "]"
 	}
 	return path + "[…]"

@@ -30,39 +30,55 @@ func (k Kind) String() string {
 }
 
 // Value is an immutable value. The zero Value is null.
+//
+// It is kept to four words, the most that the Go compiler holds in registers.
 type Value struct {
-	kind Kind
-	// plain marks a string that is known to need no escapes in JSON.
-	plain bool
-	scale uint8
 	// text is a string's bytes, a reference, or a number's spelling.
 	text string
 	// n is 1 for true. A number with no spelling is n / 10^scale. For a list
 	// or object that is still in its document, n is the index of its token.
-	n     int64
+	n int64
+	// parts has the value's kind too. Values that have no parts share one.
 	parts *collection
 }
 
+// The parts of the values that have none. They never change.
+var (
+	boolParts   = collection{kind: KindBool}
+	stringParts = collection{kind: KindString}
+	plainParts  = collection{kind: KindString, plain: true}
+	refParts    = collection{kind: KindRef}
+	numberParts = func() (byScale [smallDigits + 1]collection) {
+		for scale := range byScale {
+			byScale[scale] = collection{kind: KindNumber, scale: uint8(scale)}
+		}
+		return byScale
+	}()
+)
+
 // String returns a string, which may hold any bytes.
-func String(s string) Value { return Value{kind: KindString, text: s} }
+func String(s string) Value { return Value{text: s, parts: &stringParts} }
 
 // Bool returns true or false.
 func Bool(b bool) Value {
 	if b {
-		return Value{kind: KindBool, n: 1}
+		return Value{n: 1, parts: &boolParts}
 	}
-	return Value{kind: KindBool}
+	return Value{parts: &boolParts}
 }
 
 // Int returns a whole number.
-func Int(n int64) Value { return Value{kind: KindNumber, n: n} }
+func Int(n int64) Value { return Value{n: n, parts: &numberParts[0]} }
+
+// spelled returns the number that text, which is JSON, spells.
+func spelled(text string) Value { return Value{text: text, parts: &numberParts[0]} }
 
 // Ref returns a reference to a block.
-func Ref(ref model.Ref) Value { return Value{kind: KindRef, text: string(ref)} }
+func Ref(ref model.Ref) Value { return Value{text: string(ref), parts: &refParts} }
 
 // List returns a list. It keeps elements, which must not change afterwards.
 func List(elements []Value) Value {
-	return Value{kind: KindList, parts: &collection{items: elements}}
+	return Value{parts: &collection{kind: KindList, items: elements}}
 }
 
 // Object returns an object with its keys in the order given. A repeated key
@@ -85,18 +101,23 @@ func FromJSON(data []byte) (Value, error) {
 }
 
 // Kind returns the value's type.
-func (v Value) Kind() Kind { return v.kind }
+func (v Value) Kind() Kind {
+	if v.parts == nil {
+		return KindNull
+	}
+	return v.parts.kind
+}
 
 // True reports whether v is the bool true.
-func (v Value) True() bool { return v.kind == KindBool && v.n == 1 }
+func (v Value) True() bool { return v.Kind() == KindBool && v.n == 1 }
 
 // Text returns a string's bytes, or the spelling of a number, bool or
 // reference. It is empty for other kinds.
 func (v Value) Text() string {
 	switch {
-	case v.kind == KindBool:
+	case v.Kind() == KindBool:
 		return strconv.FormatBool(v.True())
-	case v.kind == KindNumber && v.text == "":
+	case v.Kind() == KindNumber && v.text == "":
 		return asString(appendNumber(nil, v))
 	}
 	return v.text
@@ -104,7 +125,7 @@ func (v Value) Text() string {
 
 // Keys returns an object's keys in order, or nil. Do not change them.
 func (v Value) Keys() []string {
-	if v.kind != KindObject {
+	if v.Kind() != KindObject {
 		return nil
 	}
 	return v.open().keys
@@ -121,7 +142,7 @@ func (v Value) Elements() []Value {
 
 // Get returns an object's value for key, and whether it has one.
 func (v Value) Get(key string) (Value, bool) {
-	if v.kind != KindObject {
+	if v.Kind() != KindObject {
 		return Value{}, false
 	}
 	if doc := v.parts.doc; doc != nil && doc.worthWalking(int(v.n)) {
@@ -141,7 +162,7 @@ func (v Value) JSON() ([]byte, error) { return appendJSON(nil, v) }
 func (v Value) Strings() []string { return v.appendTexts(nil, KindString) }
 
 func (v Value) appendTexts(texts []string, kind Kind) []string {
-	if v.kind == kind {
+	if v.Kind() == kind {
 		return append(texts, v.text)
 	}
 	for _, element := range v.Elements() {
@@ -150,14 +171,14 @@ func (v Value) appendTexts(texts []string, kind Kind) []string {
 	return texts
 }
 
-func (v Value) isCollection() bool { return v.kind == KindList || v.kind == KindObject }
+func (v Value) isCollection() bool { return v.Kind() == KindList || v.Kind() == KindObject }
 
 // isText reports whether v is a string or, as references count as their
 // spelling, a reference.
-func (v Value) isText() bool { return v.kind == KindString || v.kind == KindRef }
+func (v Value) isText() bool { return v.Kind() == KindString || v.Kind() == KindRef }
 
 func (v Value) toText() (string, error) {
-	if v.kind == KindNull || v.isCollection() {
+	if v.Kind() == KindNull || v.isCollection() {
 		return "", mismatch("a string", v)
 	}
 	return v.Text(), nil
@@ -165,11 +186,11 @@ func (v Value) toText() (string, error) {
 
 func (v Value) toBool() (bool, error) {
 	switch {
-	case v.kind == KindBool:
+	case v.Kind() == KindBool:
 		return v.True(), nil
-	case v.kind == KindString && (v.text == "true" || v.text == "1"):
+	case v.Kind() == KindString && (v.text == "true" || v.text == "1"):
 		return true, nil
-	case v.kind == KindString && (v.text == "false" || v.text == "0"):
+	case v.Kind() == KindString && (v.text == "false" || v.text == "0"):
 		return false, nil
 	}
 	return false, mismatch("true or false", v)
@@ -180,17 +201,17 @@ func equal(a, b Value) bool {
 	switch {
 	case a.isText() && b.isText():
 		return a.text == b.text
-	case a.kind != b.kind:
+	case a.Kind() != b.Kind():
 		return false
-	case a.kind == KindNumber:
+	case a.Kind() == KindNumber:
 		order, err := compareNumbers(a, b)
 		if err != nil { // Too large to compute with.
 			return a.text == b.text
 		}
 		return order == 0
-	case a.kind == KindList:
+	case a.Kind() == KindList:
 		return slices.EqualFunc(a.Elements(), b.Elements(), equal)
-	case a.kind == KindObject:
+	case a.Kind() == KindObject:
 		left, right := a.open(), b.open()
 		if len(left.keys) != len(right.keys) {
 			return false
