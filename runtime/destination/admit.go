@@ -1,0 +1,76 @@
+package destination
+
+import (
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/store"
+)
+
+// reservation is room in limited destinations for sends not yet appended.
+type reservation map[*Destination]store.Backlog
+
+func (d *Destination) limited() bool { return d.MaxMessages > 0 || d.MaxBytes > 0 }
+
+// Holds says whether the destination's limits allow that much.
+func (d *Destination) Holds(amount store.Backlog) bool {
+	return (d.MaxMessages == 0 || amount.Messages <= d.MaxMessages) && (d.MaxBytes == 0 || amount.Bytes <= int64(d.MaxBytes))
+}
+
+// admit reserves room for the leading parcels that fit whole, and says why the
+// next does not. Nothing of a refused parcel is sent, so that one full
+// destination does not make another get repeats.
+func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error) {
+	var load reservation
+	for ; n < len(parcels); n++ {
+		var needed reservation
+		for _, send := range parcels[n].Sends {
+			d := send.To
+			if d == nil || send.Forced {
+				continue
+			}
+			if p.FromOutside && d.Persistent {
+				if err := p.set.store.Room(); err != nil {
+					return n, reserved, control.Errorf(control.ErrFull, "%w", err)
+				}
+			}
+			if send.Record.Dedupe != "" && d.ids.Full() {
+				return n, reserved, control.Errorf(control.ErrFull, "%s remembers %d ids, and can take no more: shorten its dedupe_window", d.Ref, store.MaxMarks)
+			}
+			if d.limited() && !p.Cycle[d.Ref] {
+				if needed == nil {
+					needed = reservation{}
+				}
+				needed[d] = needed[d].Plus(store.Backlog{Messages: 1, Bytes: int64(len(send.Record.Body))})
+			}
+		}
+		if needed != nil && reserved == nil {
+			p.set.admission.Lock()
+			defer p.set.admission.Unlock()
+			reserved, load = reservation{}, reservation{}
+		}
+		for d, amount := range needed {
+			if _, known := load[d]; !known {
+				load[d] = d.unfinished(p.set.store.Load)
+			}
+			// More than a destination can ever hold goes in when it is empty.
+			if used := load[d].Plus(d.reserved); used.Messages > 0 && !d.Holds(used.Plus(amount)) {
+				return n, reserved, control.Errorf(control.ErrFull, "%s is full, with %d messages of %d bytes in all", d.Ref, used.Messages, used.Bytes)
+			}
+		}
+		for d, amount := range needed {
+			d.reserved, reserved[d] = d.reserved.Plus(amount), reserved[d].Plus(amount)
+		}
+	}
+	return n, reserved, nil
+}
+
+// redeem ships a plan and gives up the room reserved for it, as one step.
+func (s *Set) redeem(reserved reservation, p *plan) store.Commits {
+	if len(reserved) > 0 {
+		s.admission.Lock()
+		defer s.admission.Unlock()
+		for d, amount := range reserved {
+			d.reserved = d.reserved.Minus(amount)
+		}
+	}
+	return p.ship()
+}

@@ -1,0 +1,119 @@
+package destination
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/selector"
+	"github.com/flowd/flowd/runtime/store"
+)
+
+// Consumer takes messages from a subscription. It gets only as many as it asks
+// for, so that none sits with it while another consumer is idle. One goroutine
+// uses it, but for Dry.
+type Consumer struct {
+	view       *view
+	deliveries chan []store.Claim
+	want       int
+	untilDry   bool
+}
+
+// Consume adds a consumer. On a queue it gets the messages that match chosen;
+// on a topic chosen is nil, since the subscription has the selector.
+func (s *Subscription) Consume(chosen *selector.Selector) (*Consumer, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return nil, control.Errorf(control.ErrNotFound, "the subscription %q has been deleted", s.Name)
+	}
+	c := &Consumer{view: s.view(chosen), deliveries: make(chan []store.Claim, 1)}
+	c.view.users++
+	s.consumers++
+	return c, nil
+}
+
+// Want asks for one delivery of up to n messages. It may be called again once
+// that has been read from Deliveries, or after Cancel.
+func (c *Consumer) Want(n int) { c.ask(n, false) }
+
+func (c *Consumer) ask(n int, untilDry bool) {
+	s := c.view.Subscription
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.want, c.untilDry = n, untilDry
+	s.hungry = append(s.hungry, c)
+	s.dispatch()
+}
+
+// Deliveries carries what Want asked for. Each claim must be acknowledged,
+// settled, or released to the subscription.
+func (c *Consumer) Deliveries() <-chan []store.Claim { return c.deliveries }
+
+// Cancel withdraws a Want, and gives back a delivery that was not read.
+func (c *Consumer) Cancel() {
+	s := c.view.Subscription
+	s.mu.Lock()
+	s.hungry = slices.DeleteFunc(s.hungry, func(other *Consumer) bool { return other == c })
+	s.mu.Unlock()
+	select {
+	case claims := <-c.deliveries:
+		s.Release(claims)
+	default:
+	}
+}
+
+// Take returns up to n messages. It looks through all that is stored, however
+// short the wait; if there are none, it waits that long for one, or with
+// control.Forever until ctx ends.
+func (c *Consumer) Take(ctx context.Context, n int, wait time.Duration) ([]store.Claim, error) {
+	defer c.Cancel()
+	var timeout <-chan time.Time
+	for untilDry := true; ; untilDry = false {
+		c.ask(n, untilDry)
+		select {
+		case claims := <-c.deliveries:
+			if len(claims) > 0 || wait == 0 {
+				return claims, nil
+			}
+		case <-timeout:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if wait != control.Forever {
+			timeout = time.After(wait)
+		}
+	}
+}
+
+// Dry says that the subscription has nothing for this consumer, and nothing in
+// flight that could come back.
+func (c *Consumer) Dry() bool {
+	v := c.view
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for i, b := range v.buffers {
+		if len(b.records) > 0 || v.unread(i) {
+			return false
+		}
+	}
+	return !v.store.Claimed(v.Ready()...)
+}
+
+// Close removes the consumer.
+func (c *Consumer) Close() {
+	c.Cancel()
+	v := c.view
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.consumers--
+	v.users--
+	v.unused = time.Now()
+	// Receivers may each bring a new selector, as when they await an answer.
+	const mostUnused = 64
+	if v.users == 0 && len(v.views) > v.consumers+mostUnused {
+		v.closeViews(v.unused.Add(viewLinger))
+	}
+}

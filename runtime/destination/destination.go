@@ -1,0 +1,175 @@
+package destination
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/broker"
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/delays"
+	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/runtime/store"
+)
+
+// MaxPriority is the highest priority; 0 is the lowest.
+const MaxPriority = 9
+
+// Destination is a queue or a topic. A queue is a topic with exactly one
+// subscription, whose consumers each have their own selector.
+type Destination struct {
+	*model.Destination
+	set *Set
+	// logs is where a message of each priority is sent. older has, for each
+	// priority, a log that other settings filled, or nil.
+	logs, older [MaxPriority + 1]*store.Log
+	delayed     *delays.Lanes
+	ids         *store.Table
+	dead        *store.Cursor
+	sent        atomic.Int64
+	// namesSender says that a subscription skips its own listener's messages.
+	namesSender atomic.Bool
+	reserved    store.Backlog
+
+	mu            sync.Mutex
+	subscriptions map[string]*Subscription
+	tidying       sync.Mutex
+}
+
+func (s *Set) open(ctx context.Context, declared *model.Destination) (_ *Destination, err error) {
+	name, storage := string(declared.Ref), ""
+	if !declared.Persistent {
+		storage = store.Volatile
+	}
+	d := &Destination{
+		Destination: declared, set: s, subscriptions: map[string]*Subscription{},
+		delayed: delays.Open(s.store, s.wheel, name+"/delayed"), dead: DeadLetters(s.store, declared.Ref),
+	}
+	for priority := range d.logs {
+		durable := laneName(name, priority)
+		if d.logs[priority] = s.store.Log(laneName(name, api.DefaultPriority) + storage); declared.Priorities {
+			d.logs[priority] = s.store.Log(durable + storage)
+		}
+		if old := s.store.Existing(durable); old != d.logs[priority] {
+			d.older[priority] = old
+		}
+	}
+	if d.ids, err = s.store.Table(ctx, name+IDsSuffix+storage, declared.DedupeWindow); err != nil {
+		return nil, err
+	}
+	if d.IsTopic() {
+		return d, d.loadSubscriptions()
+	}
+	d.subscriptions[""] = d.newSubscription(Terms{Durable: true})
+	return d, nil
+}
+
+func laneName(destination string, priority int) string {
+	if priority == api.DefaultPriority {
+		return destination
+	}
+	return fmt.Sprintf("%s/p%d", destination, priority)
+}
+
+// DeadLetters returns the cursor at which the dead letters that are kept with
+// an owner or a destination are pending.
+func DeadLetters(s *store.Store, of model.Ref) *store.Cursor {
+	return s.Log(string(of) + DeadSuffix).Only()
+}
+
+// What ends the name of a log of dead letters, and of one of ids.
+const (
+	DeadSuffix = "/dead"
+	IDsSuffix  = "/ids"
+)
+
+// IsTopic says whether it is a topic.
+func (d *Destination) IsTopic() bool { return d.Ref.Kind() == model.KindTopic }
+
+// Subscriptions returns a topic's subscriptions sorted by name, or a queue's one.
+func (d *Destination) Subscriptions() []*Subscription {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.SortedFunc(maps.Values(d.subscriptions), func(a, b *Subscription) int { return strings.Compare(a.key, b.key) })
+}
+
+// Delayed returns the cursors at which delayed messages are pending.
+func (d *Destination) Delayed() []*store.Cursor { return d.delayed.Cursors() }
+
+// unfinished measures the deepest subscription, with what is delayed.
+func (d *Destination) unfinished(measure func(...*store.Cursor) store.Backlog) store.Backlog {
+	delayed := d.delayed.Cursors()
+	most := measure(delayed...)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, subscription := range d.subscriptions {
+		backlog := measure(append(subscription.Cursors(), delayed...)...)
+		most = store.Backlog{Messages: max(most.Messages, backlog.Messages), Bytes: max(most.Bytes, backlog.Bytes)}
+	}
+	return most
+}
+
+// Status returns the destination's state.
+func (d *Destination) Status() control.DestinationStatus {
+	s := d.set.store
+	backlog := d.unfinished(s.Backlog)
+	status := control.DestinationStatus{
+		Depth: backlog.Messages, Bytes: backlog.Bytes, Sent: d.sent.Load(),
+		Delayed: s.Backlog(d.delayed.Cursors()...).Messages, DeadLetters: s.Backlog(d.dead).Messages,
+	}
+	if d.IsTopic() {
+		status.Subscriptions = map[string]control.SubscriptionStatus{}
+		for _, subscription := range d.Subscriptions() {
+			status.Subscriptions[subscription.Name] = subscription.status()
+		}
+	}
+	return status
+}
+
+// deliverDelayed moves messages that are due to where consumers find them.
+func (d *Destination) deliverDelayed(claims []store.Claim) {
+	var p plan
+	for _, claim := range claims {
+		record := claim.Moved()
+		record.Due, record.Until = time.Time{}, time.Time{}
+		p.add(d.logs[record.Priority], record)
+	}
+	_ = p.ship().Wait() // The store reports its own failure.
+}
+
+// Expired says whether a record's time to live has passed.
+func Expired(record *broker.Record, now time.Time) bool {
+	return !record.ExpiresAt.IsZero() && !record.ExpiresAt.After(now)
+}
+
+// Expiry is the death of a message that expired at that time.
+func Expiry(at time.Time) *broker.Death {
+	return &broker.Death{Kind: "expired", Cause: "expired at " + at.UTC().Format(time.RFC3339Nano), At: time.Now()}
+}
+
+// Revive returns a dead letter to the destination at which it expired or, on a
+// topic, to its subscription alone. It gets the destination's ttl anew. ok is
+// false if that subscription is gone.
+func (d *Destination) Revive(claim store.Claim) (commit *store.Commit, ok bool) {
+	record := claim.Moved()
+	log := d.logs[record.Priority]
+	if d.IsTopic() {
+		d.mu.Lock()
+		subscription := d.subscriptions[record.Note.Subscription]
+		d.mu.Unlock()
+		if subscription == nil {
+			return nil, false
+		}
+		log = subscription.lanes[0].cursor.Log()
+	}
+	if record.Note, record.ExpiresAt = nil, (time.Time{}); d.TTL > 0 {
+		record.ExpiresAt = time.Now().Add(d.TTL)
+	}
+	return log.Append(record), true
+}

@@ -1,0 +1,55 @@
+package destination
+
+import (
+	"crypto/rand"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/broker"
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
+)
+
+// inboxPrefix starts the address of an inbox.
+const inboxPrefix = "inbox."
+
+// inboxes are JMS's temporary queues: each lives in memory while one request
+// waits for its answer. An answer that comes later, or second, is dropped.
+type inboxes struct{ open sync.Map }
+
+// OpenInbox returns an address to reply to, and where the answer arrives.
+func (s *Set) OpenInbox() (address string, answer <-chan *broker.Record, closeInbox func()) {
+	address, inbox := inboxPrefix+rand.Text(), make(chan *broker.Record, 1)
+	s.inboxes.open.Store(address, inbox)
+	return address, inbox, func() { s.inboxes.open.Delete(address) }
+}
+
+func (i *inboxes) deliver(address string, record *broker.Record) {
+	if inbox, ok := i.open.LoadAndDelete(address); ok {
+		inbox.(chan *broker.Record) <- record
+	}
+}
+
+// CheckReplyTo refuses an address that no reply could be sent to.
+func (s *Set) CheckReplyTo(address string) error {
+	if address == "" || strings.HasPrefix(address, inboxPrefix) || s.byRef[model.Ref(address)] != nil {
+		return nil
+	}
+	return control.Errorf(control.ErrInvalid, "reply_to is %.200q, but there is no such destination", address)
+}
+
+// PrepareReply is Prepare for the inbox or destination at address.
+func (s *Set) PrepareReply(address string, m *api.Message, sender model.Ref) (send Send, err error) {
+	if err := s.CheckReplyTo(address); err != nil {
+		return Send{}, err
+	}
+	if d := s.byRef[model.Ref(address)]; d != nil {
+		send, err = d.Prepare(new(broker.Record), m, Options{Sender: sender}, time.Now())
+	} else {
+		send, err = Send{Record: new(broker.RecordOf(m)), Inbox: address}, s.CheckSize(m)
+	}
+	send.Last = true
+	return send, err
+}

@@ -1,0 +1,131 @@
+// Package destination gives logs the meaning of JMS queues and topics: sending
+// with limits, priorities, delays, expiry and ids, and subscriptions whose
+// consumers compete for messages.
+//
+// A destination's logs are named below it:
+//
+//	queue.orders               its messages
+//	queue.orders/p9            those of another priority than the default
+//	queue.orders/memory        those of a destination that is not persistent
+//	queue.orders/aside/4       those that no consumer wanted, by priority
+//	topic.priced/aside/for.X   those replayed to the subscription X
+//	queue.orders/delayed/N     see package delays
+//	queue.orders/ids           the ids within dedupe_window
+//	queue.orders/dead          those that expired unconsumed
+package destination
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/runtime/store"
+	"github.com/flowd/flowd/runtime/wheel"
+)
+
+// Set is all the destinations of a configuration.
+type Set struct {
+	store   *store.Store
+	wheel   *wheel.Wheel
+	maxSize api.Size
+	byRef   map[model.Ref]*Destination
+	all     []*Destination
+
+	// admission makes checking a limit and taking up the room one step. It
+	// guards each destination's reserved.
+	admission sync.Mutex
+	inboxes   inboxes
+	expired   atomic.Int64
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Open finishes the sends that a crash interrupted, and opens the destinations.
+func Open(ctx context.Context, s *store.Store, w *wheel.Wheel, definition *model.Definition) (*Set, error) {
+	set := &Set{store: s, wheel: w, maxSize: definition.Daemon.MaxMessageSize, byRef: map[model.Ref]*Destination{}}
+	set.ctx, set.stop = context.WithCancel(context.WithoutCancel(ctx))
+	if err := set.relayJournals(ctx); err != nil {
+		return nil, err
+	}
+	for _, declared := range definition.Destinations {
+		d, err := set.open(ctx, declared)
+		if err != nil {
+			return nil, err
+		}
+		set.byRef[declared.Ref], set.all = d, append(set.all, d)
+	}
+	return set, nil
+}
+
+// Start begins to deliver delayed messages and to expire old ones. Every
+// configured subscription must exist by then.
+func (s *Set) Start() {
+	for _, d := range s.all {
+		s.workers.Go(func() { d.delayed.Run(s.ctx, d.deliverDelayed) })
+	}
+	s.workers.Go(s.keepHouse)
+}
+
+// Close ends all background work. Consumers must be closed first.
+func (s *Set) Close() {
+	s.stop()
+	s.workers.Wait()
+}
+
+// All returns the destinations, sorted by name.
+func (s *Set) All() []*Destination { return s.all }
+
+// Get returns the destination that ref names.
+func (s *Set) Get(ref model.Ref) (*Destination, error) {
+	d, ok := s.byRef[ref]
+	if !ok {
+		return nil, control.Errorf(control.ErrNotFound, "there is no destination %q", ref)
+	}
+	return d, nil
+}
+
+// Expired counts the messages that have expired unconsumed since Open.
+func (s *Set) Expired() int64 { return s.expired.Load() }
+
+// Resting says that no delayed message is known to be due.
+func (s *Set) Resting() bool {
+	for _, d := range s.all {
+		if !d.delayed.Resting() {
+			return false
+		}
+	}
+	return true
+}
+
+// keepHouse does what no send or receive prompts. With nothing to do, a round
+// only reads a few numbers in memory.
+func (s *Set) keepHouse() {
+	ticker := time.NewTicker(250 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if s.Tidy(s.ctx) != nil {
+			return // ctx has ended, or the store has failed and says so itself.
+		}
+	}
+}
+
+// Tidy does one round of housekeeping now.
+func (s *Set) Tidy(ctx context.Context) error {
+	for _, d := range s.all {
+		if err := d.tidy(ctx, time.Now()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

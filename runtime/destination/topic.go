@@ -1,0 +1,171 @@
+package destination
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/runtime/selector"
+	"github.com/flowd/flowd/runtime/store"
+)
+
+// SubscriptionKey starts the store's key of a durable subscription, which goes
+// on as "topic.NAME/SUBSCRIPTION".
+const SubscriptionKey = "subscription:"
+
+// Terms are what a subscription to a topic asks for.
+type Terms struct {
+	Name    string `json:"name"`
+	Durable bool   `json:"-"`
+	Filter
+	// Configured says that a listener made it, and not a receiver.
+	Configured bool `json:"configured,omitempty"`
+	// Earlier are the filters that it had before, oldest first. A message is
+	// judged by the one in force when it was sent, so that a change of
+	// selector discards nothing that was kept for the subscription.
+	Earlier []Filter `json:"earlier,omitempty"`
+}
+
+// Filter says which of a topic's messages a subscription gets.
+type Filter struct {
+	Selector string `json:"selector,omitempty"`
+	// Skip is the owner whose messages are left out.
+	Skip model.Ref `json:"skip,omitempty"`
+	// Through has, for an earlier filter, its last record in each log.
+	Through map[string]uint64 `json:"through,omitempty"`
+
+	compiled *selector.Selector
+}
+
+func (t *Terms) compile() (err error) {
+	for i := range t.Earlier {
+		if t.Earlier[i].compiled, err = selector.Parse(t.Earlier[i].Selector); err != nil {
+			return err
+		}
+	}
+	t.compiled, err = selector.Parse(t.Selector)
+	return err
+}
+
+// key tells a subscription from a durable one of the same name.
+func (t *Terms) key() string {
+	if t.Durable {
+		return t.Name
+	}
+	return t.Name + "~"
+}
+
+func (d *Destination) storeKey(name string) string {
+	return SubscriptionKey + string(d.Ref) + "/" + name
+}
+
+func (d *Destination) loadSubscriptions() error {
+	for _, log := range slices.Concat(d.logs[:], d.older[:]) {
+		if log != nil {
+			log.Fleeting()
+		}
+	}
+	for _, key := range d.set.store.Keys(d.storeKey("")) {
+		terms := Terms{Durable: true}
+		err := json.Unmarshal(d.set.store.Get(key), &terms)
+		if err == nil {
+			err = terms.compile()
+		}
+		if err != nil {
+			return fmt.Errorf("the saved %s: %w", key, err)
+		}
+		d.adopt(terms)
+	}
+	return nil
+}
+
+func (d *Destination) adopt(terms Terms) *Subscription {
+	if terms.Skip != "" {
+		d.namesSender.Store(true)
+	}
+	subscription := d.newSubscription(terms)
+	d.subscriptions[subscription.key] = subscription
+	return subscription
+}
+
+// Subscribe returns a queue's subscription, or the one to a topic that terms
+// name, which it makes if need be. A new durable one outlives a crash once the
+// store has synced. A listener's terms replace the subscription's, and must be
+// given before it has consumers; a receiver's must agree with them.
+func (d *Destination) Subscribe(terms Terms) (*Subscription, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.IsTopic() {
+		return d.subscriptions[""], nil
+	}
+	if err := terms.compile(); err != nil {
+		return nil, control.Errorf(control.ErrInvalid, "selector: %w", err)
+	}
+	subscription := d.subscriptions[terms.key()]
+	switch {
+	case subscription == nil:
+		for key := range d.subscriptions {
+			if strings.EqualFold(key, terms.key()) {
+				return nil, control.Errorf(control.ErrConflict, "%s has the subscription %q, which differs from %q only in letter case", d.Ref, key, terms.Name)
+			}
+		}
+		subscription = d.adopt(terms)
+	case !terms.Configured:
+		if terms.Selector != "" && terms.Selector != subscription.Selector {
+			return nil, control.Errorf(control.ErrConflict, "the subscription %q has the selector %q: give the same one, or none", terms.Name, subscription.Selector)
+		}
+		return subscription, nil
+	case terms.Selector != subscription.Selector || terms.Skip != subscription.Skip || !subscription.Configured:
+		terms.Earlier = subscription.retire()
+		subscription = d.adopt(terms)
+	default:
+		return subscription, nil
+	}
+	if terms.Durable {
+		saved, _ := json.Marshal(terms) // It holds only numbers and strings.
+		d.set.store.Put(d.storeKey(terms.Name), saved)
+	}
+	return subscription, nil
+}
+
+// retire returns the filters that still judge what the subscription has pending.
+func (s *Subscription) retire() []Filter {
+	if s.store.Backlog(s.Cursors()...).Messages == 0 {
+		return nil
+	}
+	current := s.Filter
+	current.Through = map[string]uint64{}
+	for _, lane := range s.lanes {
+		current.Through[lane.cursor.Log().Name()] = lane.cursor.Log().Last()
+	}
+	return append(s.Earlier, current)
+}
+
+// Unsubscribe removes a subscription to a topic with what it has pending,
+// unless it has consumers.
+func (d *Destination) Unsubscribe(subscription *Subscription) error {
+	d.tidying.Lock()
+	defer d.tidying.Unlock()
+	d.mu.Lock()
+	if d.subscriptions[subscription.key] != subscription {
+		d.mu.Unlock()
+		return nil
+	}
+	if !subscription.end() {
+		d.mu.Unlock()
+		return control.Errorf(control.ErrConflict, "the subscription %q has consumers: stop them first", subscription.Name)
+	}
+	delete(d.subscriptions, subscription.key)
+	aside := subscription.lanes[0].cursor.Log()
+	if subscription.Durable {
+		d.set.store.Put(d.storeKey(subscription.Name), nil)
+	}
+	for _, lane := range subscription.lanes[1:] {
+		lane.cursor.Remove()
+	}
+	d.mu.Unlock()
+	return d.set.store.Delete([]*store.Log{aside})
+}
