@@ -1,0 +1,138 @@
+package chain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/model"
+)
+
+// node is a handler in a chain, with what every handler has: when, timeout
+// and into.
+type node struct {
+	*model.Handler
+	Site   *Site
+	step   Step
+	spec   api.Spec
+	active atomic.Int32
+}
+
+func (n *node) run(ctx context.Context, batch []*Exchange) {
+	if batch = without(batch, n.skips); len(batch) == 0 {
+		return
+	}
+	var before []api.Message
+	if n.Into != "" {
+		before = make([]api.Message, len(batch))
+		for i, x := range batch {
+			before[i] = x.Message
+		}
+	}
+	started := n.invoke(ctx, func(ctx context.Context) { n.step.Run(ctx, batch) }, func(err error) {
+		for _, x := range batch {
+			x.Call.Err = err
+		}
+	})
+	succeeded := false
+	for i, x := range batch {
+		succeeded = n.conclude(x) || succeeded
+		if before != nil {
+			x.Results = append(x.Results, model.Result{Name: n.Into, Body: x.Message.Body, Headers: x.Message.Headers, Status: x.Message.Status})
+			x.Message = before[i]
+		}
+	}
+	if succeeded && !n.spec.Pure {
+		n.Site.succeeded(started)
+	}
+}
+
+// skips evaluates when and the per-message settings, and says whether the
+// handler is not to run for x.
+func (n *node) skips(x *Exchange) bool {
+	holds, err := Holds(n.Condition, x)
+	x.Call.Args, x.Call.Err = x.Call.Args[:0], nil
+	for i := 0; holds && err == nil && i < len(n.Args); i++ {
+		var arg api.Arg
+		arg, err = n.Args[i].Eval(&x.Scope)
+		x.Call.Args = append(x.Call.Args, arg)
+	}
+	if err != nil {
+		x.Err, x.At = api.Reject(err), n.Site
+	}
+	return !holds || err != nil
+}
+
+// Holds evaluates a condition. A nil one holds.
+func Holds(condition model.Expr, x *Exchange) (bool, error) {
+	if condition == nil {
+		return true, nil
+	}
+	value, err := condition.Eval(&x.Scope)
+	return string(value) == "true", err
+}
+
+// invoke runs call under the handler's timeout, and returns when it started.
+// A panic fails the call's messages: else one message could stop the daemon
+// at every start.
+func (n *node) invoke(ctx context.Context, call func(context.Context), fail func(error)) (started time.Time) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			fail(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+		}
+	}()
+	if !n.spec.Pure {
+		started = time.Now()
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, started.Add(n.Timeout))
+		defer cancel()
+		n.active.Add(1)
+		defer n.active.Add(-1)
+	}
+	call(ctx)
+	return started
+}
+
+// conclude turns the outcome of x's call into that of x.
+func (n *node) conclude(x *Exchange) (succeeded bool) {
+	err := x.Call.Err
+	x.Call.Err = nil
+	if succeeded = err == nil || errors.Is(err, api.ErrDrop); succeeded {
+		x.dropped, x.Acted = x.dropped || err != nil, x.Acted || !n.spec.Pure
+		if n.spec.Outbound {
+			x.turns = append(x.turns, turn{node: n, args: append([]api.Arg(nil), x.Call.Args...)})
+		}
+	} else if x.Err == nil {
+		x.Err, x.At = err, n.Site
+	}
+	return succeeded
+}
+
+// branch is a case of a switch, or the chain that a call runs.
+type branch struct {
+	condition model.Expr
+	nodes     []*node
+}
+
+// switchStep runs for each exchange the first branch whose condition holds.
+type switchStep []branch
+
+func (branches switchStep) Run(ctx context.Context, batch []*Exchange) {
+	for _, b := range branches {
+		var taken []*Exchange
+		batch = without(batch, func(x *Exchange) bool {
+			holds, err := Holds(b.condition, x)
+			if err != nil {
+				x.Call.Err = api.Reject(err)
+			} else if holds {
+				taken = append(taken, x)
+			}
+			return holds || err != nil
+		})
+		run(ctx, b.nodes, taken)
+	}
+}
