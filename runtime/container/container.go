@@ -1,0 +1,155 @@
+// Package container runs an owner's chain, as Spring's listener container
+// does: it takes messages for its workers, and sees to it that each one ends
+// done, waiting for a retry, or as a dead letter.
+//
+// One goroutine, the loop, decides what runs (loop.go, order.go, outage.go,
+// submit.go). Each batch is a job on a goroutine of its own, which runs the
+// chain (job.go), judges the failures (verdict.go), and stores what follows. A
+// job frees its worker before its writes reach the disk, and acknowledges its
+// input only after.
+//
+// An owner's logs are named below it:
+//
+//	listener.price/retry/N    see package delays
+//	listener.price/blocked    behind a retry with the same order_by value
+//	listener.price/journal    see package destination
+//	listener.price/dead       its dead letters
+package container
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/flowd/flowd/runtime/broker"
+	"github.com/flowd/flowd/runtime/chain"
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/delays"
+	"github.com/flowd/flowd/runtime/destination"
+	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/runtime/store"
+	"github.com/flowd/flowd/runtime/wheel"
+)
+
+// Config is what a container is made of.
+type Config struct {
+	Owner          *model.Owner
+	Chain, OnError *chain.Chain
+	Store          *store.Store
+	Wheel          *wheel.Wheel
+	Destinations   *destination.Set
+	Poster         *destination.Poster
+	Log            *slog.Logger
+	// Redact removes secrets from the text of an error.
+	Redact func(string) string
+}
+
+// Container belongs to one owner, and can be started and stopped many times,
+// by one goroutine at a time.
+type Container struct {
+	Config
+	// listener has the defaults for a source or trigger.
+	listener  *model.Listener
+	retries   *delays.Lanes
+	blocked   *store.Cursor
+	dead      *store.Cursor
+	deadQueue *destination.Destination
+	report    report
+	loop      atomic.Pointer[loop]
+}
+
+// New returns a container that is stopped.
+func New(config Config) (_ *Container, err error) {
+	name := string(config.Owner.Ref)
+	c := &Container{
+		Config: config, listener: config.Owner.Listener,
+		retries: delays.Open(config.Store, config.Wheel, name+"/retry"),
+		blocked: config.Store.Log(name + "/blocked").Only(),
+		dead:    destination.DeadLetters(config.Store, config.Owner.Ref),
+	}
+	if c.listener == nil {
+		c.listener = &model.Listener{MinWorkers: 1, MaxWorkers: 1, Delivery: model.AtLeastOnce}
+	}
+	c.report.init(config.Log)
+	if config.Owner.DeadLetter != "" {
+		c.deadQueue, err = config.Destinations.Get(config.Owner.DeadLetter)
+	}
+	return c, err
+}
+
+// Feed is where a listener's messages come from.
+type Feed struct {
+	Subscription *destination.Subscription
+	Consumer     *destination.Consumer
+}
+
+// Start starts the container. feed is zero for a source or trigger, whose
+// messages come through Emit. When ctx ends, work in flight is cancelled.
+func (c *Container) Start(ctx context.Context, feed Feed) {
+	l := newLoop(ctx, c, feed)
+	c.loop.Store(l)
+	go l.run()
+}
+
+// Hurry says that a stop is near: messages no longer wait for a dependency or
+// for room, so that a source's last Emit returns.
+func (c *Container) Hurry() {
+	if l := c.loop.Load(); l != nil {
+		l.hurry()
+	}
+}
+
+// Stop returns once the work in flight is done. Messages that no chain has
+// finished stay where they were.
+func (c *Container) Stop() {
+	if l := c.loop.Load(); l != nil {
+		l.hurry()
+		l.stop()
+		<-l.stopped
+		c.loop.Store(nil)
+	}
+}
+
+// Cursors returns those at which the container's messages wait.
+func (c *Container) Cursors() []*store.Cursor { return append(c.retries.Cursors(), c.blocked) }
+
+// Blocked returns the one of Cursors that is not for retries.
+func (c *Container) Blocked() *store.Cursor { return c.blocked }
+
+// Idle says that the container is stopped, or has nothing to do or to retry.
+func (c *Container) Idle() bool {
+	l := c.loop.Load()
+	return l == nil || (l.feed.Consumer == nil || l.feed.Consumer.Dry()) &&
+		c.Store.Backlog(c.Cursors()...).Messages == 0 && c.report.held.Load() == 0
+}
+
+// DeadLettered counts the dead letters that it has made.
+func (c *Container) DeadLettered() int64 { return c.report.deadLettered.Load() }
+
+// Replay takes dead letters back, with fresh attempts and no expiry.
+func (c *Container) Replay(claims []store.Claim) store.Commits {
+	now := time.Now()
+	records := make([]*broker.Record, len(claims))
+	for i, claim := range claims {
+		record := claim.Moved()
+		record.Due, record.ExpiresAt = now, time.Time{}
+		record.Note = &broker.Note{Destination: record.Note.Destination, Origin: record.Note.Origin, Replayed: true}
+		records[i] = record
+	}
+	return c.retries.Put(records)
+}
+
+// Status returns the container's state.
+func (c *Container) Status() control.OwnerStatus {
+	status := c.report.status()
+	status.Retrying = c.Store.Backlog(c.retries.Cursors()...).Messages
+	status.Blocked = c.Store.Backlog(c.blocked).Messages
+	status.DeadLetters = c.Store.Backlog(c.dead).Messages
+	if l := c.loop.Load(); l == nil {
+		status.State, status.Suspect = control.OwnerStopped, ""
+	} else {
+		status.Workers = l.workers.count(time.Now())
+	}
+	return status
+}

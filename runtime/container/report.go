@@ -1,0 +1,54 @@
+package container
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/flowd/flowd/runtime/control"
+)
+
+// report is what a container tells of itself, in status and in the log.
+type report struct {
+	processed, failures, deadLettered atomic.Int64
+	// held counts the messages in memory, and starved the jobs that wait for
+	// room in a destination.
+	held, starved      atomic.Int64
+	backingOff         atomic.Bool
+	lastError, suspect atomic.Pointer[string]
+
+	log *slog.Logger
+	// An outage or a run of bad messages must not flood the log.
+	retryLines, deadLines, outageLines rate.Sometimes
+}
+
+func (r *report) init(log *slog.Logger) {
+	r.log = log
+	for _, lines := range []*rate.Sometimes{&r.retryLines, &r.deadLines, &r.outageLines} {
+		lines.First, lines.Interval = 10, 10*time.Second
+	}
+}
+
+func (r *report) failed(cause string) {
+	r.failures.Add(1)
+	r.lastError.Store(&cause)
+}
+
+func (r *report) status() control.OwnerStatus {
+	status := control.OwnerStatus{
+		State: control.OwnerRunning, InFlight: int(r.held.Load()),
+		Processed: r.processed.Load(), Failures: r.failures.Load(),
+	}
+	if r.backingOff.Load() || r.starved.Load() > 0 {
+		status.State = control.OwnerBackingOff
+	}
+	if cause := r.lastError.Load(); cause != nil {
+		status.LastError = *cause
+	}
+	if id := r.suspect.Load(); id != nil {
+		status.Suspect = *id
+	}
+	return status
+}

@@ -1,0 +1,196 @@
+package container
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/broker"
+	"github.com/flowd/flowd/runtime/chain"
+	"github.com/flowd/flowd/runtime/destination"
+	"github.com/flowd/flowd/runtime/model"
+)
+
+var errExpired = errors.New("expired")
+
+// judge decides what follows from each outcome. It returns the records to park
+// for a retry, and leaves in the bench a parcel for each item that is finished.
+func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
+	var doomed []*chain.Exchange
+	var deaths map[*chain.Exchange]*broker.Record
+	now := time.Now()
+	for i, x := range b.batch {
+		it := &j.items[i]
+		if x.Err != nil {
+			record := l.verdict(j, it, x, now)
+			if record == nil {
+				it.Redelivered = true
+				continue
+			}
+			if record.Note.Death == nil {
+				retries, it.fate = append(retries, record), parked
+				continue
+			}
+			if deaths == nil {
+				deaths = map[*chain.Exchange]*broker.Record{}
+			}
+			if deaths[x] = record; !errors.Is(x.Err, errExpired) {
+				message := l.message(it)
+				l.enterOnError(x, &message)
+				doomed = append(doomed, x)
+			}
+		}
+		b.senders = append(b.senders, i)
+	}
+	l.OnError.Run(l.ctx, doomed)
+
+	for _, i := range b.senders {
+		x := b.batch[i]
+		exact := l.listener.Delivery == model.Transacted
+		if record := deaths[x]; record != nil {
+			l.bury(x, record)
+			exact = exact || len(x.Sends) == 1 && x.Err != nil
+		}
+		parcel := destination.Parcel{Sends: x.Sends}
+		if exact {
+			parcel.Settles = j.items[i].Receipt()
+		}
+		b.parcels = append(b.parcels, parcel)
+	}
+	return retries
+}
+
+// verdict returns the record that a failed message goes on as: one that is due
+// for a retry, or one with a Death. It returns nil if the message is to run
+// again as if nothing had happened.
+func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *broker.Record {
+	if errors.Is(x.Err, errExpired) {
+		record := l.successor(it)
+		record.Note.Death = destination.Expiry(record.ExpiresAt)
+		return record
+	}
+	kind, retryAfter := api.Classify(x.Err)
+	once := l.listener.Delivery == model.AtMostOnce
+	if l.ctx.Err() != nil && !once {
+		return nil
+	}
+	cause := l.describe(x)
+	l.report.failed(cause)
+	if kind == api.Unavailable && (!once || !x.Acted) {
+		j.suffer(x.At, cause, retryAfter).away = true
+		return nil
+	}
+
+	record := l.successor(it)
+	note := record.Note
+	wait := max(retryAfter, grow(l.Owner.Retry.Delay, l.Owner.Retry.MaxDelay, l.Owner.Retry.Multiplier, note.Attempts))
+	suspect := broker.Suspect{Handler: x.At.Position, Since: now}
+	if note.Suspect != nil && note.Suspect.Handler == suspect.Handler {
+		suspect = *note.Suspect
+	}
+	doubtful := kind == api.Unavailable || kind == api.Ambiguous && !x.At.WorksSince(suspect.Since)
+	if doubtful {
+		t := j.suffer(x.At, cause, retryAfter)
+		t.suspects = append(t.suspects, record.ID)
+	}
+	if doubtful && !once {
+		wait = max(retryAfter, backoffDelay(l.Owner.Backoff, suspect.Probes))
+		suspect.Probes++
+		note.Suspect = &suspect
+	} else if note.Attempts++; once || kind == api.Rejected || note.Attempts >= l.Owner.Retry.Attempts {
+		note.Death = &broker.Death{Kind: "failed", Cause: l.cause(x.Err), Handler: x.At.Name, Position: x.At.Position, At: now}
+		if kind == api.Rejected {
+			note.Death.Kind = kind.String()
+		}
+		return record
+	}
+	if note.Retry, record.Due = true, now.Add(wait).Round(0); destination.Expired(record, record.Due) {
+		record.Due = record.ExpiresAt
+	}
+	l.report.retryLines.Do(func() {
+		l.Log.Warn("will retry", "id", record.ID, "attempts", note.Attempts, "in", wait.Round(time.Millisecond).String(), "error", cause)
+	})
+	return record
+}
+
+// suffer notes a failure that may be a dependency's.
+func (j *job) suffer(site *chain.Site, cause string, retryAfter time.Duration) *trouble {
+	const longest = time.Hour // A Retry-After beyond this is taken for a mistake.
+	site.Doubt()
+	if j.trouble == nil {
+		j.trouble = &trouble{site: site, cause: cause}
+	}
+	j.trouble.retryAfter = min(max(j.trouble.retryAfter, retryAfter), longest)
+	return j.trouble
+}
+
+// cause returns an error's text, fit to be stored and shown.
+func (c *Container) cause(err error) string {
+	text := c.Redact(err.Error())
+	if len(text) > broker.MaxCause {
+		text = text[:broker.MaxCause-len("…")] + "…"
+	}
+	return strings.ToValidUTF8(text, "?")
+}
+
+// describe says where and why x failed. It gives x a site if it has none.
+func (c *Container) describe(x *chain.Exchange) string {
+	if x.At == nil {
+		x.At = &chain.Site{Position: c.Owner.Pos.String()}
+		return c.cause(x.Err)
+	}
+	return fmt.Sprintf("%s: %s", x.At, strings.TrimPrefix(c.cause(x.Err), x.At.Position+": "))
+}
+
+// enterOnError starts x anew for on_error, with the message as it first came.
+func (c *Container) enterOnError(x *chain.Exchange, original *api.Message) {
+	fault, caller := &model.Fault{Message: c.cause(x.Err), Handler: x.At.Name}, x.Caller
+	x.Reset(original)
+	x.Error, x.Caller = fault, caller
+}
+
+// leaveOnError says whether on_error has handled the failure. If it failed
+// itself, what it held is dropped, and why is returned.
+func (c *Container) leaveOnError(x *chain.Exchange) (recovered bool, failure string) {
+	if x.Err == nil || errors.Is(x.Err, errExpired) {
+		return x.Recovered, ""
+	}
+	x.Sends, x.Replies = x.Sends[:0], nil
+	return false, "; then on_error failed: " + c.describe(x)
+}
+
+// bury adds the dead letter to x's sends, unless on_error has recovered.
+func (l *loop) bury(x *chain.Exchange, record *broker.Record) {
+	recovered, failure := l.leaveOnError(x)
+	if recovered {
+		return
+	}
+	note, death := record.Note, record.Note.Death
+	x.Err = errors.New(death.Cause + failure)
+	death.Cause, note.Retry, note.Suspect, record.Settles = l.cause(x.Err), false, nil, broker.Receipt{}
+	l.report.deadLettered.Add(1)
+	l.report.deadLines.Do(func() {
+		l.Log.Error("dead letter", "id", record.ID, "handler", death.Handler, "at", death.Position, "error", death.Cause)
+	})
+	if l.deadQueue == nil {
+		x.Sends = append(x.Sends, destination.Send{Record: record, Log: l.dead.Log(), Forced: true})
+		return
+	}
+	message := record.Message()
+	facts := api.Headers{
+		{Name: "flowd_owner", Value: string(l.Owner.Ref)}, {Name: "flowd_destination", Value: note.Destination},
+		{Name: "flowd_kind", Value: death.Kind}, {Name: "flowd_cause", Value: death.Cause},
+		{Name: "flowd_handler", Value: death.Handler}, {Name: "flowd_position", Value: death.Position},
+		{Name: "flowd_attempts", Value: strconv.Itoa(note.Attempts)},
+	}
+	if origin := note.Origin; origin != nil && origin.File != "" {
+		facts = facts.With("flowd_origin", fmt.Sprintf("%s:%d", origin.File, origin.Line))
+	}
+	for _, fact := range facts {
+		message.Headers = message.Headers.With(fact.Name, fact.Value)
+	}
+	x.Sends = append(x.Sends, l.deadQueue.Force(new(broker.RecordOf(&message))))
+}
