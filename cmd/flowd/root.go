@@ -35,11 +35,13 @@ func rootCommand() *cobra.Command {
 		healthCommand(),
 		purgeCommand(),
 		receiveCommand(),
+		runCommand(),
 		scheduleCommand(),
 		sendCommand(),
 		startCommand(),
 		statusCommand(),
 		stopCommand(),
+		validateCommand(),
 		versionCommand(),
 	)
 	return root

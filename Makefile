@@ -1,0 +1,33 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+GO_BUILD = CGO_ENABLED=0 go build -trimpath
+# The race detector needs a C compiler on Linux; without one, tests run without it.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+LISTEN ?= 127.0.0.1:8081
+
+.PHONY: build run test lint bench clean
+
+build:
+	$(GO_BUILD) -ldflags '-X main.version=$(VERSION)' -o bin/flowd ./cmd/flowd
+	$(GO_BUILD) -o bin/flowd-plugin-redact ./examples/plugins/redact
+	$(GO_BUILD) -o bin/flowd-plugin-upper ./examples/plugins/upper
+
+run: build
+	@echo
+	@echo "Try this in another terminal, and stop flowd with Ctrl-C:"
+	@echo
+	@echo "  curl -d '{\"id\": 1, \"total\": 10.50, \"customer\": {\"email\": \"ada@example.com\"}}' http://$(LISTEN)/orders"
+	@echo
+	@exec bin/flowd run examples/flows/quickstart --var listen=$(LISTEN)
+
+test:
+	go test $(RACE) ./...
+
+lint:
+	golangci-lint run ./...
+
+# BENTO is the path of a Bento binary to compare with. See docs/performance.md.
+bench: build
+	go run ./tests/bench -flowd bin/flowd $(if $(BENTO),-bento $(BENTO)) $(BENCH)
+
+clean:
+	rm -rf bin

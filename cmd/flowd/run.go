@@ -1,0 +1,175 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flowd/flowd/embedded/server"
+	"github.com/flowd/flowd/hcl/loader"
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/chain"
+	"github.com/flowd/flowd/runtime/engine"
+	"github.com/flowd/flowd/runtime/httpapi"
+	"github.com/flowd/flowd/runtime/source"
+)
+
+// exitDeadLetters is the exit code of --until-idle if it made dead letters.
+const exitDeadLetters = 3
+
+type runner struct {
+	*flows
+	load      loader.Options
+	dataDir   string
+	untilIdle bool
+	timeout   time.Duration
+}
+
+func runCommand() *cobra.Command {
+	var r runner
+	cmd := &cobra.Command{
+		Use:   "run PATH...",
+		Short: "Run flows",
+		Long: `Run the flows in the given files and folders, until SIGTERM or Ctrl-C.
+
+With --until-idle, read files and standard input to their end, finish what can
+be delivered or awaits a retry, and exit: with 0, or with 3 if anything became
+a dead letter. The API is then served only if --api or FLOWD_API is given.`,
+		Example: `  flowd run flows/
+  flowd run import.hcl --until-idle --timeout 10m < orders.jsonl`,
+		Args: arguments(1, math.MaxInt),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if r.timeout > 0 && !r.untilIdle {
+				return usageError(cmd, errors.New("--timeout needs --until-idle"))
+			}
+			r.load.Paths = paths
+			return r.run(cmd)
+		},
+	}
+	variableFlags(cmd, &r.load)
+	cmd.Flags().Var((*filledFlag)(&r.dataDir), "data-dir", "the `folder` for messages and state (default the flowd block's data_dir, else flowd-data)")
+	cmd.Flags().BoolVar(&r.untilIdle, "until-idle", false, "exit once there is nothing left to do")
+	cmd.Flags().Var((*durationFlag)(&r.timeout), "timeout", "with --until-idle, stop and fail after this long")
+	return cmd
+}
+
+// run takes all that can be refused before any message moves, and gives it
+// back in reverse.
+func (r *runner) run(cmd *cobra.Command) (err error) {
+	ctx, stop := untilInterrupted(cmd)
+	defer stop()
+	// A closed pipe on standard output is the stdout handler's failure.
+	signal.Ignore(syscall.SIGPIPE)
+	if r.flows, err = loadFlows(ctx, cmd, r.load); err != nil {
+		return reportMistakes(cmd, err)
+	}
+	defer r.close()
+	daemon, log := r.definition.Daemon, r.log.Logger()
+
+	broker, err := server.Start(server.Options{Dir: cmp.Or(r.dataDir, daemon.DataDir), Log: log})
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, broker.Close()) }()
+
+	var door *httpapi.Server
+	if address, given := apiAddress(cmd); given || !r.untilIdle {
+		if !given {
+			address = daemon.API
+		}
+		if door, err = httpapi.Listen(httpapi.Options{Address: address, Token: daemon.APIToken, MaxMessageSize: daemon.MaxMessageSize, Log: log}); err != nil {
+			return err
+		}
+		defer func() { _ = door.Close(ctx) }() // For a failed start: serve closes it first.
+	}
+	if err := r.configurePlugins(ctx); err != nil {
+		return err
+	}
+	options := r.engineOptions()
+	options.Broker = broker
+	e, err := engine.Prepare(ctx, options)
+	if err != nil {
+		return err
+	}
+	err = r.serve(ctx, e, door)
+	if err = errors.Join(err, e.Close()); err == nil && r.untilIdle && e.DeadLettered() > 0 {
+		return &exitError{code: exitDeadLetters, err: fmt.Errorf("made %s", plural(int(e.DeadLettered()), "dead letter"))}
+	}
+	return err
+}
+
+func (r *runner) engineOptions() engine.Options {
+	options := engine.Options{
+		Definition: r.definition, Wheel: r.wheel, Log: r.log.Logger(), UntilIdle: r.untilIdle,
+		Handlers: map[string]chain.Type{}, Sources: map[string]source.Type{}, Triggers: map[string]source.Type{},
+		Plugins: map[string]func() api.PluginStatus{},
+	}
+	for _, kind := range r.handlers {
+		options.Handlers[kind.Spec.Name] = kind
+	}
+	for _, kind := range r.sources {
+		options.Sources[kind.Spec.Name] = kind
+	}
+	for _, kind := range r.triggers {
+		options.Triggers[kind.Spec.Name] = kind
+	}
+	for name, plugin := range r.plugins {
+		options.Plugins[name] = plugin.Status
+	}
+	return options
+}
+
+// serve runs the engine until there is a reason to stop, and drains it. The API
+// closes last, so that the app beside flowd can publish to the end.
+func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Server) error {
+	log, limit := r.log.Logger(), r.definition.Daemon.ShutdownTimeout
+	err := e.Begin()
+	if err == nil {
+		if door != nil {
+			door.Serve(e)
+			log.Info("ready", "api", door.Addr())
+		}
+		err = r.await(ctx, e)
+	}
+	if ctx.Err() != nil {
+		log.Info("stopping")
+	}
+	draining, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), limit, fmt.Errorf("work was still in flight after the shutdown_timeout of %s", limit))
+	defer cancel()
+	if err = errors.Join(err, e.Drain(draining)); door != nil {
+		err = cmp.Or(err, door.Close(draining))
+	}
+	return err
+}
+
+func (r *runner) await(ctx context.Context, e *engine.Engine) error {
+	if !r.untilIdle {
+		select {
+		case <-ctx.Done():
+		case <-e.Failed():
+		}
+		return nil
+	}
+	waiting := ctx
+	if r.timeout > 0 {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, r.timeout)
+		defer cancel()
+	}
+	switch err := e.AwaitIdle(waiting); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("interrupted before it was idle: %s", e.Unfinished())
+	case waiting.Err() != nil:
+		return fmt.Errorf("not idle after %s: %s", r.timeout, e.Unfinished())
+	}
+	return nil // The store has failed, and Close says why.
+}

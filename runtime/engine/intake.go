@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/flowd/flowd/runtime/container"
+	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/runtime/source"
+	"github.com/flowd/flowd/runtime/store"
+)
+
+// positionKey starts the store's key of what a source or trigger has saved.
+const positionKey = "position:"
+
+// intake runs a source or trigger. Its methods are called under owner.mu.
+type intake struct {
+	owner   *owner
+	source  source.Source
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	// awaited says that it is running and will end by itself.
+	awaited, finished atomic.Bool
+	lastError         atomic.Pointer[string]
+}
+
+func (i *intake) open() (err error) {
+	if i.source != nil {
+		return nil
+	}
+	options := i.owner.engine.options
+	types := options.Sources
+	if i.owner.Ref.Kind() == model.KindTrigger {
+		types = options.Triggers
+	}
+	kind, known := types[i.owner.Type]
+	if !known {
+		return fmt.Errorf("there is no %s %q", i.owner.Ref.Kind(), i.owner.Type)
+	}
+	opened, err := kind.New(source.Env{Env: i.owner.env(), UntilIdle: options.UntilIdle}, i.owner.Config)
+	if err == nil {
+		i.source = opened
+	}
+	return err
+}
+
+func (i *intake) start() {
+	var ctx context.Context
+	ctx, i.cancel = context.WithCancel(i.owner.engine.work)
+	i.awaited.Store(i.source.Finite())
+	i.finished.Store(false)
+	i.running.Go(func() {
+		defer i.awaited.Store(false)
+		i.run(ctx)
+	})
+}
+
+func (i *intake) run(ctx context.Context) {
+	o := i.owner
+	in := inlet{Container: o.container, store: o.engine.store, key: positionKey + string(o.Ref)}
+	lines := rate.Sometimes{First: 3, Interval: time.Minute}
+	for wait := o.Backoff.Delay; ; wait = min(2*wait, o.Backoff.MaxDelay) {
+		began := time.Now()
+		err := i.source.Run(ctx, in)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			i.finished.Store(true)
+			return
+		}
+		if time.Since(began) > o.Backoff.MaxDelay {
+			wait = o.Backoff.Delay
+		}
+		i.lastError.Store(new(o.engine.redact(err.Error())))
+		lines.Do(func() { o.log.Error("failed, and will run again", "in", wait.String(), "error", err) })
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (i *intake) stop() {
+	i.cancel()
+	i.owner.container.Hurry()
+	i.running.Wait()
+	i.finished.Store(false)
+	if err := i.close(); err != nil {
+		i.owner.log.Warn("did not close cleanly", "error", err)
+	}
+}
+
+func (i *intake) close() (err error) {
+	if i.source != nil {
+		i.source, err = nil, i.source.Close()
+	}
+	return err
+}
+
+// inlet is a source.Inlet.
+type inlet struct {
+	*container.Container
+	store *store.Store
+	key   string
+}
+
+func (in inlet) Load(context.Context) ([]byte, error) { return in.store.Get(in.key), nil }
+
+func (in inlet) Save(_ context.Context, position []byte) error {
+	const largest = 8 << 20
+	if len(position) > largest {
+		return fmt.Errorf("a position of %d bytes is past the limit of %d", len(position), largest)
+	}
+	in.store.Put(in.key, bytes.Clone(position))
+	return in.store.Sync()
+}

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/destination"
+	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/runtime/store"
+)
+
+// estate is what the store holds under the name of a block.
+type estate struct {
+	logs []*store.Log
+	keys []string
+}
+
+// estates returns the stored state of the blocks that are no longer configured.
+func (e *Engine) estates() map[string]*estate {
+	estates := map[string]*estate{}
+	of := func(path string) *estate {
+		name, _, _ := strings.Cut(path, "/")
+		if _, err := e.destinations.Get(model.Ref(name)); err == nil || e.byRef[model.Ref(name)] != nil {
+			return &estate{}
+		}
+		if estates[name] == nil {
+			estates[name] = &estate{}
+		}
+		return estates[name]
+	}
+	for _, log := range e.store.Logs("") {
+		found := of(log.Name())
+		found.logs = append(found.logs, log)
+	}
+	for _, prefix := range []string{positionKey, destination.SubscriptionKey} {
+		for _, key := range e.store.Keys(prefix) {
+			found := of(key[len(prefix):])
+			found.keys = append(found.keys, key)
+		}
+	}
+	return estates
+}
+
+func (e *Engine) orphans() []control.Orphan {
+	orphans := []control.Orphan{}
+	estates := e.estates()
+	for _, name := range slices.Sorted(maps.Keys(estates)) {
+		orphan := control.Orphan{Name: name}
+		for _, log := range estates[name].logs {
+			var deepest int64
+			for _, cursor := range log.Cursors() {
+				deepest = max(deepest, e.store.Backlog(cursor).Messages)
+			}
+			if !strings.HasSuffix(log.Name(), destination.IDsSuffix) {
+				orphan.Messages += deepest
+			}
+		}
+		orphans = append(orphans, orphan)
+	}
+	for _, d := range e.destinations.All() {
+		for _, s := range d.Subscriptions() {
+			if s.Configured && s.Durable && len(e.listenersOf(s)) == 0 {
+				orphans = append(orphans, control.Orphan{Name: string(d.Ref) + "/" + s.Name, Messages: e.store.Backlog(s.Cursors()...).Messages})
+			}
+		}
+	}
+	return orphans
+}
+
+// Delete implements control.Daemon.
+func (e *Engine) Delete(_ context.Context, name string) error {
+	ref, subscription, isSubscription := strings.Cut(name, "/")
+	d, err := e.destinations.Get(model.Ref(ref))
+	if err == nil && isSubscription && d.IsTopic() {
+		return e.unsubscribe(d, subscription)
+	}
+	if !isSubscription && (err == nil || e.byRef[model.Ref(ref)] != nil) {
+		return control.Errorf(control.ErrConflict, "%s is in the configuration: take it out and restart first, or purge its messages", ref)
+	}
+	e.deleting.Lock()
+	defer e.deleting.Unlock()
+	orphan := e.estates()[name]
+	if orphan == nil {
+		return control.Errorf(control.ErrNotFound, "there is no orphan %q: flowd status lists them", name)
+	}
+	for _, key := range orphan.keys {
+		e.store.Put(key, nil)
+	}
+	return e.store.Delete(orphan.logs)
+}
+
+func (e *Engine) unsubscribe(d *destination.Destination, name string) error {
+	for _, subscription := range d.Subscriptions() {
+		if subscription.Name != name || !subscription.Durable {
+			continue
+		}
+		if listeners := e.listenersOf(subscription); len(listeners) > 0 {
+			return control.Errorf(control.ErrConflict, "%s has that subscription: take it out of the configuration and restart first, or purge its messages", listeners[0].Ref)
+		}
+		return d.Unsubscribe(subscription)
+	}
+	return control.Errorf(control.ErrNotFound, "%s has no durable subscription %q", d.Ref, name)
+}

@@ -1,0 +1,47 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
+)
+
+// Status implements control.Daemon.
+func (e *Engine) Status(context.Context) (control.Status, error) {
+	destinations := map[string]map[string]control.DestinationStatus{model.KindQueue: {}, model.KindTopic: {}}
+	for _, d := range e.destinations.All() {
+		destinations[d.Ref.Kind()][d.Ref.Name()] = d.Status()
+	}
+	owners := map[string]map[string]control.OwnerStatus{model.KindListener: {}, model.KindSource: {}, model.KindTrigger: {}}
+	for _, own := range e.owners {
+		owners[own.Ref.Kind()][own.Ref.Name()] = own.status()
+	}
+	plugins := map[string]api.PluginStatus{}
+	for name, report := range e.options.Plugins {
+		status := report()
+		status.LastError = e.redact(status.LastError)
+		plugins[name] = status
+	}
+	return control.Status{
+		StartedAt: e.startedAt, Queues: destinations[model.KindQueue], Topics: destinations[model.KindTopic],
+		Listeners: owners[model.KindListener], Sources: owners[model.KindSource], Triggers: owners[model.KindTrigger],
+		Plugins: plugins, Orphans: e.orphans(),
+	}, nil
+}
+
+func (o *owner) status() control.OwnerStatus {
+	status := o.container.Status()
+	if o.Listener != nil {
+		status.From = string(o.Listener.From)
+		return status
+	}
+	if status.Type = o.Type; status.State == control.OwnerRunning && o.intake.finished.Load() {
+		status.State = control.OwnerFinished
+	}
+	if cause := o.intake.lastError.Load(); cause != nil && status.LastError == "" {
+		status.LastError = *cause
+	}
+	return status
+}

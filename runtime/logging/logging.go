@@ -1,0 +1,116 @@
+// Package logging is the daemon's log, and keeps secrets out of it and out of
+// any other text.
+package logging
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/flowd/flowd/runtime/model"
+)
+
+// Redactor returns a function that hides the secrets in a text: as they are,
+// quoted, and escaped for a URL.
+func Redactor(secrets []string) func(string) string {
+	var forms []string
+	for _, secret := range secrets {
+		quoted := strconv.Quote(secret)
+		forms = append(forms, secret, strings.TrimSpace(secret), quoted[1:len(quoted)-1], url.QueryEscape(secret), url.PathEscape(secret))
+	}
+	// Of two secrets that start alike, the longer must match first.
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	var pairs []string
+	for _, form := range slices.Compact(forms) {
+		if form != "" {
+			pairs = append(pairs, form, "(sensitive)")
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace
+}
+
+// Log is a log whose settings come later than its first users: plugins start
+// while the configuration is still being read. Until Configure it keeps its
+// lines back, since it does not know the secrets in them.
+type Log struct {
+	out     io.Writer
+	handler atomic.Pointer[slog.Handler]
+	early   chan func(slog.Handler)
+}
+
+// New returns a log that will write to out.
+func New(out io.Writer) *Log { return &Log{out: out, early: make(chan func(slog.Handler), 256)} }
+
+// Configure sets the level, the format and the secrets.
+func (l *Log) Configure(daemon model.Daemon, secrets []string) {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(daemon.LogLevel)) // The loader has checked it.
+	redact := Redactor(secrets)
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		switch value := attr.Value.Any().(type) {
+		case string:
+			attr.Value = slog.StringValue(redact(value))
+		case slog.Level:
+		default:
+			if attr.Value.Kind() == slog.KindAny {
+				attr.Value = slog.StringValue(redact(fmt.Sprint(value)))
+			}
+		}
+		return attr
+	}}
+	var handler slog.Handler = slog.NewTextHandler(l.out, options)
+	if daemon.LogFormat == "json" {
+		handler = slog.NewJSONHandler(l.out, options)
+	}
+	l.handler.Store(&handler)
+	for len(l.early) > 0 {
+		(<-l.early)(handler)
+	}
+}
+
+// Logger returns a logger that follows the log's settings.
+func (l *Log) Logger() *slog.Logger {
+	return slog.New(view{log: l, derive: func(h slog.Handler) slog.Handler { return h }})
+}
+
+// view is the log with the attributes and groups of one logger.
+type view struct {
+	log    *Log
+	derive func(slog.Handler) slog.Handler
+}
+
+func (v view) Enabled(ctx context.Context, level slog.Level) bool {
+	handler := v.log.handler.Load()
+	return handler == nil || (*handler).Enabled(ctx, level)
+}
+
+func (v view) Handle(ctx context.Context, record slog.Record) error {
+	if handler := v.log.handler.Load(); handler != nil {
+		return v.derive(*handler).Handle(ctx, record)
+	}
+	record = record.Clone()
+	select {
+	case v.log.early <- func(handler slog.Handler) {
+		if handler.Enabled(ctx, record.Level) {
+			_ = v.derive(handler).Handle(ctx, record) // As slog.Logger does.
+		}
+	}:
+	default:
+	}
+	return nil
+}
+
+func (v view) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return view{v.log, func(h slog.Handler) slog.Handler { return v.derive(h).WithAttrs(attrs) }}
+}
+
+func (v view) WithGroup(name string) slog.Handler {
+	return view{v.log, func(h slog.Handler) slog.Handler { return v.derive(h).WithGroup(name) }}
+}
