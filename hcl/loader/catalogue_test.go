@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -35,9 +36,10 @@ type auth struct {
 }
 
 type httpSettings struct {
-	URL    api.Template `json:"url" flowd:"required"`
-	Method string       `json:"method" default:"POST" enum:"GET,POST" flowd:"fixed"`
-	Auth   *auth        `json:"auth" flowd:"choice"`
+	URL    api.Template    `json:"url" flowd:"required"`
+	Method string          `json:"method" default:"POST" enum:"GET,POST" flowd:"fixed"`
+	Auth   *auth           `json:"auth" flowd:"choice"`
+	Logins map[string]auth `json:"logins"`
 	Rules  []struct {
 		Status int `json:"status" flowd:"required"`
 	} `json:"rule"`
@@ -56,7 +58,7 @@ func (s *httpSettings) Check() error {
 			problems = append(problems, api.Invalid(fmt.Sprintf("rule.%d.status", i), "it is no status"))
 		}
 	}
-	if s.Method == "GET" && len(s.Rules) > 0 {
+	if s.Method == http.MethodGet && len(s.Rules) > 0 {
 		problems = append(problems, errors.New("a GET has no rules"))
 	}
 	return errors.Join(problems...)
@@ -78,6 +80,11 @@ type streamSettings struct {
 
 type timerSettings struct {
 	Every time.Duration `json:"every" flowd:"required" min:"1ms"`
+}
+
+type watchSettings struct {
+	timerSettings
+	ForEach bool `json:"foreach"`
 }
 
 type vaultSettings struct {
@@ -120,7 +127,7 @@ func offer(plugin *model.Plugin) (*api.Offer, error) {
 		return &api.Offer{
 			Config:   describe[vaultSettings](""),
 			Handlers: []api.HandlerType{{Component: describe[setSettings]("seal")}},
-			Sources:  []api.SourceType{{Component: describe[timerSettings]("watch")}},
+			Sources:  []api.SourceType{{Component: describe[watchSettings]("watch")}},
 		}, nil
 	case "flowd-plugin-greedy":
 		return &api.Offer{

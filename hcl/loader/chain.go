@@ -25,7 +25,8 @@ type chain struct {
 	// end is the scope after its last handler.
 	end    scope
 	length int
-	called bool
+	// broken says that one of its calls has a mistake.
+	called, broken bool
 }
 
 // chain returns the chain d, or nil if it cannot be called.
@@ -37,7 +38,7 @@ func (l *loader) chain(d *declaration, from hcl.Range) *chain {
 		if c.length > maxChainLength {
 			l.fail(d.at, fmt.Sprintf("%s runs more than %d handlers", d, maxChainLength), "That counts the chains that it calls, each time. Shorten it.")
 		}
-		return c.length <= maxChainLength
+		return c.length <= maxChainLength && !c.broken
 	}
 	if !l.once(d, from, read) {
 		return nil
@@ -55,6 +56,9 @@ func (l *loader) readCall(b *body, handler *model.Handler, in *scope) {
 	}
 	if called == nil {
 		in.anyResult = true
+		if in.chain != nil {
+			in.chain.broken = true
+		}
 		return
 	}
 	called.called, handler.Called = true, &called.Chain

@@ -17,6 +17,10 @@ func (l *loader) readDaemon() {
 	l.each(blockDaemon, func(d *declaration) {
 		b := l.open(d.block, scope{}, l.schema.daemon)
 		l.decodeInto(daemon, b, l.schema.daemon, false)
+		if daemon.DataDir == "" {
+			l.fail(b.at("data_dir"), "data_dir is empty", "Name a folder, or remove the setting.")
+		}
+		daemon.APIToken = strings.TrimSpace(daemon.APIToken) // One from file() ends in a line break.
 		l.checkAddress(b, "api", daemon.API, "api_token", daemon.APIToken)
 	})
 }
@@ -27,6 +31,7 @@ func (l *loader) readBroker() {
 	l.each(blockBroker, func(d *declaration) {
 		b := l.open(d.block, scope{}, l.schema.broker)
 		l.decodeInto(broker, b, l.schema.broker, false)
+		broker.Token = strings.TrimSpace(broker.Token)
 		if broker.Listen != "" {
 			l.checkAddress(b, "listen", broker.Listen, "token", broker.Token)
 		}

@@ -1,14 +1,14 @@
 package loader
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 )
 
 // Error holds everything that is wrong with a configuration, sorted by file
-// and position. Its text has no secrets and no control characters. It
-// marshals as JSON.
+// and position. Its text has no secrets and no control characters.
 type Error struct {
 	Diagnostics []Diagnostic `json:"diagnostics"`
 }
@@ -37,6 +37,9 @@ func (e *Error) Error() string {
 	_ = e.WriteText(&text, false) // A Builder does not fail.
 	return strings.TrimSuffix(text.String(), "\n")
 }
+
+// WriteJSON writes the diagnostics for programs, as one line.
+func (e *Error) WriteJSON(w io.Writer) error { return json.NewEncoder(w).Encode(e) }
 
 // WriteText writes the diagnostics for people, with ANSI colours if asked.
 func (e *Error) WriteText(w io.Writer, colour bool) error {

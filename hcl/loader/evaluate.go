@@ -202,6 +202,10 @@ func (l *loader) unknownReference(root, name string, at hcl.Range) {
 
 func (l *loader) decodeAttribute(b *body, attribute *hclsyntax.Attribute, field api.Field, perMessage bool, s *settings) {
 	name, at := field.Name, attribute.Expr.Range()
+	mixed := hasSecretPart(field.Type)
+	if mixed {
+		l.classify(attribute.Expr, true)
+	}
 	program, ok := l.compile(attribute.Expr, b.scope, perMessage, field.Secret)
 	if !ok {
 		b.bad[name] = true
@@ -209,7 +213,10 @@ func (l *loader) decodeAttribute(b *body, attribute *hclsyntax.Attribute, field 
 	}
 	s.programs[name] = program.Program
 	if value, constant := program.Constant(); constant {
-		field.Secret = field.Secret || program.sensitive
+		if mixed {
+			l.secrets.noteParts(value, field.Type)
+		}
+		field.Secret = field.Secret || program.sensitive || mixed
 		encoded, err := expr.Convert(value, field, l.files[at.Filename].dir)
 		if err != nil {
 			l.reject(b, name, at, "Invalid "+name, conversionDetail(err, value, field, attribute.Expr))

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/flowd/flowd/hcl/expr"
+	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/model"
 )
 
@@ -45,7 +46,7 @@ func (l *loader) expand(d *declaration, from hcl.Range) bool {
 		if attribute == nil {
 			ref := model.NewRef(d.kind, d.name)
 			d.instances, d.value = []instance{{ref: ref}}, expr.Ref(ref)
-			return !hasMiswrittenForEach(d) && l.claim(ref, d.at)
+			return !l.hasMiswrittenForEach(d) && l.claim(ref, d.at)
 		}
 		elements, ok := l.elements(attribute.Expr)
 		if !ok {
@@ -67,10 +68,13 @@ func (l *loader) expand(d *declaration, from hcl.Range) bool {
 }
 
 // hasMiswrittenForEach finds what open will report as a slip for for_each.
-func hasMiswrittenForEach(d *declaration) bool {
-	forEach := []string{"for_each"}
+func (l *loader) hasMiswrittenForEach(d *declaration) bool {
+	var own []api.Field // A plugin's source may have a setting of a like name.
+	if component := l.sources.byName[d.block.Labels[0]]; d.kind == model.KindSource && component != nil {
+		own = component.Spec.Fields
+	}
 	for name := range d.block.Body.Attributes {
-		if expr.Suggest(name, forEach) != "" {
+		if expr.Suggest(name, []string{"for_each"}) != "" && find(name, own) == nil {
 			return true
 		}
 	}

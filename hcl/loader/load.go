@@ -159,7 +159,7 @@ func didYouMean(name string) string { return fmt.Sprintf("Did you mean %q?", nam
 func sentence(err error) string {
 	text := strings.TrimSpace(err.Error())
 	// Any other first word may be a name, a path or a secret.
-	for _, word := range []string{"a ", "an ", "at ", "the ", "it ", "must ", "expected "} {
+	for _, word := range []string{"a ", "an ", "at ", "the ", "it ", "its ", "must ", "expected "} {
 		if strings.HasPrefix(text, word) {
 			text = strings.ToUpper(text[:1]) + text[1:]
 		}

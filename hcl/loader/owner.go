@@ -22,11 +22,10 @@ func (l *loader) readOwner(d *declaration, of instance, b *body) *model.Owner {
 	l.fitMaxDelay(b, "retry", &owner.Retry.Delay, &owner.Retry.MaxDelay)
 	l.fitMaxDelay(b, "backoff", &owner.Backoff.Delay, &owner.Backoff.MaxDelay)
 
-	var after scope
-	owner.Chain, after = l.readHandlers(b)
-	after.inOnError = true
+	owner.Chain, _ = l.readHandlers(b)
+	// on_error starts with the message as it first came, and so with no results.
 	for _, block := range b.blocks("on_error", 0) {
-		owner.OnError, _ = l.readHandlers(l.open(block, after, l.schema.chain))
+		owner.OnError, _ = l.readHandlers(l.open(block, scope{each: of.each, inOnError: true}, l.schema.chain))
 	}
 	if of.ref != "" {
 		l.definition.Owners = append(l.definition.Owners, owner)

@@ -37,7 +37,7 @@ func (l *loader) flowFiles(paths, varFiles []string) []string {
 			switch {
 			case err != nil:
 				l.unreadable(candidate, err)
-			case inFolder && info.IsDir():
+			case inFolder && !info.Mode().IsRegular():
 			case seen.add(info):
 				files = append(files, candidate)
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/flowd/flowd/hcl/expr"
+	"github.com/flowd/flowd/plugins/api"
 )
 
 // hidden is what a diagnostic shows in place of what is, or may be, a secret.
@@ -44,6 +45,27 @@ func (s secrets) note(value expr.Value, secret, derived bool) {
 		s.add(value.Text())
 	case value.Text() != "":
 		s.derived[value.Text()] = true
+	}
+}
+
+// hasSecretPart reports whether a value of the type, such as a map of blocks,
+// can hold a secret setting.
+func hasSecretPart(t api.Type) bool {
+	return t.Elem != nil && hasSecretPart(*t.Elem) ||
+		slices.ContainsFunc(t.Fields, func(field api.Field) bool { return field.Secret || hasSecretPart(field.Type) })
+}
+
+// noteParts records the secret settings inside a value of the type t.
+func (s secrets) noteParts(value expr.Value, t api.Type) {
+	if t.Elem != nil {
+		for _, element := range value.Elements() {
+			s.noteParts(element, *t.Elem)
+		}
+	}
+	for _, field := range t.Fields {
+		member, _ := value.Get(field.Name)
+		s.note(member, field.Secret, false)
+		s.noteParts(member, field.Type)
 	}
 }
 
