@@ -133,7 +133,7 @@ func list[Item any](ctx context.Context, c *Client, r request) iter.Seq2[Item, e
 			var item Item
 			var failure wire.Failure
 			switch err = lines.Decode(&line); {
-			case err == io.EOF:
+			case errors.Is(err, io.EOF):
 				return
 			case err != nil:
 				err = c.broken(err)
