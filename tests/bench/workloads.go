@@ -1,0 +1,112 @@
+package main
+
+import (
+	"time"
+
+	"github.com/flowd/flowd/runtime/control"
+)
+
+// workload is one thing that is measured.
+type workload struct {
+	name, about string
+	// scale is its messages as a share of -n; 0 is 1.
+	scale   float64
+	flowd   runner
+	peers   []contender
+	targets []target
+}
+
+// runner measures one run, and checks its output.
+type runner func(*trial) (figures, error)
+
+// plainHop is the workload that its variants are compared with.
+const plainHop = "hop"
+
+const (
+	mapping = `handler "set" {
+    body = { id = body.id, who = upper(body.customer.name), region = body.region, total = body.total * 2, vip = body.customer.tier == "gold" }
+  }`
+	failOnce = `retry { delay = "50ms" }
+  handler "fail" {
+    when    = msg.attempt == 1 && body.id % 100 == 0
+    message = "the first attempt fails"
+  }
+  `
+)
+
+func workloads() []workload {
+	halfTheHop := []target{{metric: rate, least: 0.5, of: plainHop}}
+	return []workload{{
+		name: plainHop, about: "queue, mapping, queue",
+		flowd:   hop{listener: mapping}.run,
+		peers:   append(bentos(bentoHop(bentoMapping, mapped)), activeMQ(activeMQHop)),
+		targets: []target{{metric: rate, least: 3, of: bentoUnsynced}, {metric: peakMemory, most: 150}},
+	}, {
+		name: "plugin", about: "queue, upper-casing in another process, queue",
+		flowd:   hop{blocks: `plugin "upper" {}`, listener: `handler "upper.upper" {}`, output: uppercased}.run,
+		peers:   bentos(bentoHop(bentoSubprocess, uppercased)),
+		targets: []target{{metric: rate, least: 3, of: bentoUnsynced}},
+	}, {
+		name: "http-256", about: "the API to a queue, 256 connections", scale: 0.4,
+		flowd: postToAPI(256), peers: bentos(bentoPost(256)),
+		targets: []target{{metric: rate, least: 3, of: bentoSynced}},
+	}, {
+		name: "http-64", about: "the API to a queue, 64 connections", scale: 0.4,
+		flowd: postToAPI(64), peers: bentos(bentoPost(64)),
+		targets: []target{{metric: rate, least: 2, of: bentoSynced}},
+	}, {
+		name: "http-1", about: "the API to a queue, 1 connection", scale: 0.04,
+		flowd: postToAPI(1), peers: bentos(bentoPost(1)),
+		targets: []target{{metric: medianLatency, most: 1, of: bentoSynced}},
+	}, {
+		name: "http-source", about: "an http source to a queue, 256 connections", scale: 0.4,
+		flowd: postToSource(256), peers: bentos(bentoPost(256)),
+		targets: []target{{metric: rate, least: 3, of: bentoSynced}},
+	}, {
+		name: "file", about: "file, mapping, file", scale: 2,
+		flowd: fileToFile, peers: []contender{bento(bentoFile)},
+		targets: []target{{metric: rate, least: 5, of: bentoUnsynced}},
+	}, {
+		name: "idle", about: "one queue and its listener, with nothing to do",
+		flowd: idle(10 * time.Second), peers: []contender{bento(bentoIdle), activeMQ(activeMQIdle)},
+		targets: []target{{metric: idleMemory, most: 35}, {metric: idleCPU, most: 0.5}, {metric: readyTime, most: 100}},
+	}, {
+		name: "latency", about: "from a send to its handler's output, at 1,000 a second", scale: 0.02,
+		flowd:   latency(time.Millisecond),
+		targets: []target{{metric: tailLatency, most: 5000}},
+	}, {
+		name: "transacted", about: "the hop, transacted",
+		flowd: hop{listener: `delivery = "transacted"` + "\n" + mapping}.run, peers: []contender{activeMQ(activeMQHop)},
+		targets: []target{{metric: rate, least: 5, of: activeMQName}},
+	}, {
+		name: "order-by", about: "the hop with 8 workers, in order for each of 50,000 keys",
+		flowd:   hop{listener: "concurrency = 8\norder_by = body.customer.id\n" + mapping, order: byCustomer}.run,
+		targets: halfTheHop,
+	}, {
+		name: "selector", about: "the hop with a selector that leaves a tenth behind",
+		flowd: hop{
+			listener: `selector = "lane < 9 AND lane IS NOT NULL"` + "\n" + mapping,
+			envelope: laneHeader, takes: func(id int) bool { return lane(id) < 9 },
+		}.run,
+		targets: halfTheHop,
+	}, {
+		name: "priorities", about: "the hop over 10 priorities",
+		flowd: hop{
+			queue: "priorities = true", listener: mapping, order: byPriority,
+			envelope: func(id int) control.Outgoing { return control.Outgoing{Priority: new(lane(id))} },
+		}.run,
+		targets: halfTheHop,
+	}, {
+		name: "retry", about: "the hop, with 1% failing once and retried after 50 ms",
+		flowd:   hop{listener: failOnce + mapping, failEvery: 100}.run,
+		targets: []target{{metric: rate, least: 0.75, of: plainHop}},
+	}, {
+		name: "fan-out", about: "a topic to 10 durable subscriptions, each mapping to a file; deliveries", scale: 0.2,
+		flowd:   fanOut(10),
+		targets: []target{{metric: rate, least: 1, of: plainHop}},
+	}, {
+		name: "backlog", about: "the hop on ten times the messages: filled, restarted and drained", scale: 10,
+		flowd:   hop{listener: mapping, wholeLife: true}.run,
+		targets: []target{{metric: peakMemory, most: 256}, {metric: readyTime, most: 5000}},
+	}}
+}
