@@ -5,7 +5,6 @@ package codec
 
 import (
 	"cmp"
-	"io"
 
 	"github.com/flowd/flowd/plugins/api"
 )
@@ -14,8 +13,13 @@ import (
 //
 //	Codec codec.Config `json:"codec" flowd:"choice" default:"lines" doc:"…"`
 type Config struct {
-	Lines *Lines `json:"lines,omitempty" doc:"A message is a line of text. A byte order mark, the CR of a CRLF and empty lines are dropped."`
-	Whole *Whole `json:"whole,omitempty" doc:"The whole input is one message, and output is written as it is."`
+	Lines       *Lines       `json:"lines,omitempty" doc:"A message is a line of text. A byte order mark, the CR of a CRLF and empty lines are dropped."`
+	Delimiter   *Delimiter   `json:"delimiter,omitempty" doc:"A message ends at a delimiter, which is dropped, as are empty messages."`
+	Fixed       *Fixed       `json:"fixed,omitempty" doc:"Every message has the same length."`
+	LengthField *LengthField `json:"length_field,omitempty" doc:"A binary field near its start gives each frame's length. The settings mean what they do in Netty's LengthFieldBasedFrameDecoder."`
+	JSON        *JSON        `json:"json,omitempty" doc:"JSON values follow one another, on any number of lines."`
+	CSV         *CSV         `json:"csv,omitempty" doc:"A row is an object of strings, keyed by the header's names."`
+	Whole       *Whole       `json:"whole,omitempty" doc:"The whole input is one message, and output is written as it is."`
 }
 
 // Limit is the setting that every codec has.
@@ -33,7 +37,7 @@ func (c Config) Check() error {
 // format is one way of framing. It holds settings, and no stream's state.
 type format interface {
 	layout() layout
-	newScanner(limit int) scanner
+	newScanner() scanner
 	newFramer() framer
 }
 
@@ -65,56 +69,29 @@ func New(config Config, maxMessageSize api.Size) (*Codec, error) {
 	if err != nil {
 		return nil, err
 	}
+	return codecOf(format, maxMessageSize), nil
+}
+
+func codecOf(format format, maxMessageSize api.Size) *Codec {
 	layout := format.layout()
-	return &Codec{format: format, layout: layout, limit: int(cmp.Or(layout.maxFrame, maxMessageSize, defaultLimit))}, nil
+	return &Codec{format: format, layout: layout, limit: int(cmp.Or(layout.maxFrame, maxMessageSize, defaultLimit))}
 }
 
 func (c Config) format() (format, error) {
 	switch {
+	case c.Delimiter != nil:
+		return c.Delimiter, c.Delimiter.check()
+	case c.Fixed != nil:
+		return c.Fixed, c.Fixed.check()
+	case c.LengthField != nil:
+		return c.LengthField, c.LengthField.check()
+	case c.JSON != nil:
+		return c.JSON, nil
+	case c.CSV != nil:
+		return c.CSV.compile("codec.")
 	case c.Whole != nil:
 		return c.Whole, nil
 	default:
 		return cmp.Or(c.Lines, &Lines{}), nil
 	}
-}
-
-// framer writes one stream in one format.
-type framer interface {
-	frame(dst, body, framing []byte) ([]byte, error)
-	resume(file io.ReaderAt, sound, size int64) (Repair, error)
-}
-
-// Encoder frames the messages of one stream. It is not safe for concurrent use.
-type Encoder struct{ framer framer }
-
-// NewEncoder returns an encoder for a stream that is still empty.
-func (c *Codec) NewEncoder() *Encoder { return &Encoder{c.format.newFramer()} }
-
-// Append adds body's frame to dst. If the codec cannot carry body, it returns
-// dst as it was and a Rejected error.
-func (e *Encoder) Append(dst, body []byte) ([]byte, error) { return e.AppendReply(dst, body, nil) }
-
-// AppendReply is Append for a reply, which is framed as its request was.
-// framing is the request's Frame.Framing.
-func (e *Encoder) AppendReply(dst, body, framing []byte) ([]byte, error) {
-	framed, err := e.framer.frame(dst, body, framing)
-	if err != nil {
-		return dst, api.Reject(err)
-	}
-	return framed, nil
-}
-
-// Repair says how to keep a file's half-written last frame apart from the next.
-type Repair struct {
-	// Seal ends the frame, if it is written first.
-	Seal []byte
-	// Torn is how many bytes must leave the file's end, where no bytes could
-	// end the frame without forging its content.
-	Torn int64
-}
-
-// Resume readies the encoder to append to a file of size bytes, whose first
-// sound bytes are known to be whole frames.
-func (e *Encoder) Resume(file io.ReaderAt, sound, size int64) (Repair, error) {
-	return e.framer.resume(file, sound, size)
 }

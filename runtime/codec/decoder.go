@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -41,12 +42,17 @@ type Frame struct {
 	Start, End Position
 }
 
-// scanner reads one stream in one format. It keeps none of the stream's bytes.
-type scanner interface {
+// cutter finds where the frames of one stream end.
+type cutter interface {
 	// scan takes the next n bytes of data into the present frame, and says how
 	// many lines they end, and whether the frame is done. If it is not, n is
 	// all of data.
 	scan(data []byte) (n, lines int, done bool)
+}
+
+// scanner reads one stream in one format. It keeps none of the stream's bytes.
+type scanner interface {
+	cutter
 	// open returns the message in raw, all of a frame that was scanned. done
 	// is false if the stream ended first.
 	open(raw []byte, done bool) (body, framing []byte, err error)
@@ -95,7 +101,7 @@ type Decoder struct {
 
 // NewDecoder returns a decoder for the start of a stream.
 func (c *Codec) NewDecoder() *Decoder {
-	return &Decoder{codec: c, scanner: c.format.newScanner(c.limit), pastMark: c.layout.mark == ""}
+	return &Decoder{codec: c, scanner: c.format.newScanner(), pastMark: c.layout.mark == ""}
 }
 
 // ResumeDecoder returns a decoder that is to be fed stream from at.Offset on.
@@ -106,7 +112,8 @@ func (c *Codec) ResumeDecoder(stream io.ReaderAt, at Position) (*Decoder, error)
 		return d, nil
 	}
 	if scanner, ok := d.scanner.(prefaced); ok {
-		if err := d.skim(io.NewSectionReader(stream, 0, at.Offset), scanner.briefed); err != nil {
+		enough := func() bool { return scanner.briefed() || d.start.Offset >= at.Offset }
+		if err := d.skim(io.NewSectionReader(stream, 0, math.MaxInt64), enough); err != nil {
 			return nil, err
 		}
 		if err := scanner.skipTo(stream, at.Offset); err != nil {
@@ -120,17 +127,21 @@ func (c *Codec) ResumeDecoder(stream io.ReaderAt, at Position) (*Decoder, error)
 func (d *Decoder) skim(stream io.Reader, enough func() bool) error {
 	buffer := make([]byte, 16<<10)
 	for !enough() {
-		if _, ok := d.Next(); ok || enough() {
+		if d.ready() {
+			if !enough() { // Dropping the mark may have been enough.
+				d.step()
+			}
 			continue
 		}
+		if d.ended {
+			break
+		}
 		n, err := stream.Read(buffer)
-		if n == 0 && err != nil {
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
+		if d.Feed(buffer[:n]); errors.Is(err, io.EOF) {
+			d.End()
+		} else if err != nil {
 			return err
 		}
-		d.Feed(buffer[:n])
 	}
 	return nil
 }
@@ -141,11 +152,11 @@ func (d *Decoder) Feed(data []byte) {
 	if len(d.data) > 0 {
 		data = slices.Concat(d.data, data)
 	}
-	d.data, d.ended = data, false
+	d.data = data
 }
 
 // End says that no more bytes follow, so that Next gives the last frame even
-// if nothing ends it.
+// if nothing ends it. Nothing may be fed after it.
 func (d *Decoder) End() { d.ended = true }
 
 // Position returns the place after the last whole frame, be it a message or not.
@@ -175,16 +186,24 @@ func (d *Decoder) tooLarge() error {
 
 // Next returns the next frame, or false if it needs more bytes.
 func (d *Decoder) Next() (Frame, bool) {
-	if !d.pastMark && !d.dropMark() {
-		return Frame{}, false
-	}
-	for len(d.data) > 0 || d.ended && d.at != d.start {
+	for d.ready() {
 		if frame, ok := d.step(); ok {
 			return frame, true
 		}
 	}
-	d.data = nil
 	return Frame{}, false
+}
+
+// ready says that there is a step to take. If not, it lets go of what was fed.
+func (d *Decoder) ready() bool {
+	if !d.pastMark && !d.dropMark() {
+		return false
+	}
+	if len(d.data) > 0 {
+		return true
+	}
+	d.data = nil
+	return d.ended && d.at != d.start
 }
 
 // dropMark returns false while it cannot tell if there is a byte order mark.

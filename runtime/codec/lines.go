@@ -13,8 +13,8 @@ type Lines struct{ Limit }
 func (l *Lines) layout() layout {
 	return layout{maxFrame: l.MaxFrame, overhead: len("\r\n"), mark: utf8Mark}
 }
-func (l *Lines) newScanner(int) scanner { return l }
-func (l *Lines) newFramer() framer      { return l }
+func (l *Lines) newScanner() scanner { return l }
+func (l *Lines) newFramer() framer   { return l }
 
 func (*Lines) scan(data []byte) (n, lines int, done bool) {
 	if i := bytes.IndexByte(data, '\n'); i >= 0 {
@@ -60,27 +60,4 @@ func appendLine(dst, body []byte) ([]byte, error) {
 
 func (*Lines) resume(file io.ReaderAt, _, size int64) (Repair, error) {
 	return sealWith(file, size, []byte("\n"))
-}
-
-// sealWith returns what a file lacks of ending with terminator.
-func sealWith(file io.ReaderAt, size int64, terminator []byte) (Repair, error) {
-	if size == 0 {
-		return Repair{}, nil
-	}
-	tail, err := lastBytes(file, size, len(terminator))
-	if err != nil {
-		return Repair{}, err
-	}
-	present := len(terminator)
-	for !bytes.HasSuffix(tail, terminator[:present]) {
-		present--
-	}
-	return Repair{Seal: terminator[present:]}, nil
-}
-
-// lastBytes returns up to n bytes that end at the offset end.
-func lastBytes(file io.ReaderAt, end int64, n int) ([]byte, error) {
-	tail := make([]byte, min(int64(n), end))
-	_, err := io.ReadFull(io.NewSectionReader(file, end-int64(len(tail)), end), tail)
-	return tail, err
 }

@@ -6,9 +6,9 @@ import "io"
 // connection sends is one message.
 type Whole struct{ Limit }
 
-func (w *Whole) layout() layout         { return layout{maxFrame: w.MaxFrame} }
-func (w *Whole) newScanner(int) scanner { return w }
-func (w *Whole) newFramer() framer      { return w }
+func (w *Whole) layout() layout      { return layout{maxFrame: w.MaxFrame} }
+func (w *Whole) newScanner() scanner { return w }
+func (w *Whole) newFramer() framer   { return w }
 
 func (*Whole) scan(data []byte) (n, lines int, done bool) { return len(data), 0, false }
 
