@@ -225,3 +225,34 @@ func BenchmarkFile(b *testing.B) {
 	must(b, calls[0].Err)
 	b.ReportMetric(float64(b.N*len(calls))/b.Elapsed().Seconds(), "lines/s")
 }
+
+func TestCSVHasOneHeaderInEachFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out.csv")
+	first, second := fileAt(t, path, `"csv": {}`), fileAt(t, path, `"csv": {}`)
+	outcomes(t, handle(t, first, "bad", `{"a":1,"=b":"=x"}`), "rejected ok")
+	outcomes(t, handle(t, second, `{"=b":-5,"a":2}`, `{"c":1}`), "ok rejected")
+	outcomes(t, handle(t, first, `{"a":3}`), "ok")
+	holds(t, path, "a,'=b\n1,'=x\n2,-5\n3,\n")
+
+	must(t, os.Remove(path))
+	outcomes(t, handle(t, first, `{"c":1}`), "ok")
+	holds(t, path, "c\n1\n")
+
+	const theirs = "\ufeffb;a\r\n1;\"cut"
+	must(t, os.WriteFile(path, []byte(theirs), 0o600))
+	outcomes(t, handle(t, first, `{"a":1,"b":2}`), "ok")
+	holds(t, path, theirs+"\"\r\n2;1\r\n")
+}
+
+func TestAHalfWrittenBinaryRecordIsSetAside(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "out.bin")
+	must(t, os.WriteFile(path, []byte("\x02ab\x05ha"), 0o600))
+	outcomes(t, handle(t, fileAt(t, path, `"length_field": {"size": 1}`), "cde"), "ok")
+	holds(t, path, "\x02ab\x03cde")
+	aside, _ := filepath.Glob(filepath.Join(dir, ".flowd-torn-*"))
+	if len(aside) != 1 {
+		t.Fatalf("set aside %q", aside)
+	}
+	holds(t, aside[0], "\x05ha")
+}

@@ -1,6 +1,9 @@
 package filesource
 
 import (
+	"bytes"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,13 +36,16 @@ func (r *run) moveToCopy(file *tracked, folders folderCache) bool {
 	if err != nil {
 		return false
 	}
+	if newest.Size < file.Print.Size {
+		// More was read than was copied. What is not yet safe comes from the copy.
+		if file.Print, err = fingerprintOf(handle, newest.Size); err != nil {
+			_ = handle.Close()
+			return false
+		}
+		file.Safe.Offset, file.stream = min(file.Safe.Offset, newest.Size), nil
+	}
 	newest.rotated = true
 	seen := r.sight(newest)
-	if seen.Size < file.Print.Size {
-		// More was read than was copied, so the copy has nothing new.
-		file.Print = fingerprint{}
-		file.Safe.Offset, file.stream = min(file.Safe.Offset, seen.Size), nil
-	}
 	seen.claimed, r.dirty = true, true
 	file.Identity, file.Born, file.seen, file.vouched = seen.identity, birthOf(handle), seen, seen.stamp
 	r.hold(file, handle)
@@ -91,4 +97,31 @@ func mirrors(seen *sighting, file *tracked) bool {
 	same, _ := hasSum(file.file, start, seen.Size, sum)
 	intact, _ := file.Print.fits(file.file)
 	return same || !intact
+}
+
+// skipHole passes over the zero bytes that a log starts with if it was
+// truncated under a writer that does not append, and so kept its offset.
+func (r *run) skipHole(file *tracked) error {
+	if file.Safe.Offset > 0 || !r.follows() || r.Codec.Lines == nil && r.Codec.JSON == nil {
+		return nil
+	}
+	hole, buffer := int64(0), make([]byte, min(file.seen.Size, 64<<10))
+	for hole < file.seen.Size {
+		n, err := file.file.ReadAt(buffer, hole)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		zeros := n - len(bytes.TrimLeft(buffer[:n], "\x00"))
+		if hole += int64(zeros); zeros < len(buffer) {
+			break
+		}
+	}
+	if hole == 0 {
+		return nil
+	}
+	taken, err := fingerprintOf(file.file, hole)
+	if err == nil {
+		file.Safe.Offset, file.Print = hole, taken
+	}
+	return err
 }

@@ -61,6 +61,12 @@ type fingerprint struct {
 	Tail uint32 `json:"tail"`
 }
 
+func fingerprintOf(file io.ReaderAt, size int64) (fingerprint, error) {
+	head, headErr := checksum(file, 0, min(window, size))
+	tail, tailErr := checksum(file, max(0, size-window), size)
+	return fingerprint{Size: size, Head: head, Tail: tail}, errors.Join(headErr, tailErr)
+}
+
 // extend returns the fingerprint once data, read at offset, is included. data
 // must start a window before what is new in it, or at the file's start.
 func (f fingerprint) extend(data []byte, offset int64) fingerprint {

@@ -3,6 +3,7 @@ package filesource
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"syscall"
@@ -56,6 +57,12 @@ func (r *run) release(file *tracked) {
 		_ = file.file.Close() // It was only read.
 		file.file = nil
 		r.openFiles--
+	}
+}
+
+func (r *run) releaseAll() {
+	for _, file := range r.state.Files {
+		r.release(file)
 	}
 }
 
@@ -113,7 +120,10 @@ func (r *run) read(ctx context.Context, file *tracked) error {
 		return err
 	}
 	if seen.rotated && (seen.deleted || r.still(seen, linger)) {
-		r.forget(file)
+		// A listing that failed does not make a file a rotated one.
+		if named, err := statPath(file.Path); err != nil || named.identity != file.Identity {
+			r.forget(file)
+		}
 	}
 	return nil
 }
@@ -123,6 +133,9 @@ func (r *run) catchUp(ctx context.Context, file *tracked) error {
 	seen := file.seen
 	if file.stream == nil {
 		if err := r.open(file); err != nil {
+			return fileError{err}
+		}
+		if err := r.skipHole(file); err != nil {
 			return fileError{err}
 		}
 		decoder, err := r.codec.ResumeDecoder(file.file, file.Safe)
@@ -159,6 +172,9 @@ func (r *run) feed(file *tracked) error {
 	offset := file.fed - overlap
 	data := make([]byte, overlap+min(intake.BatchBytes, file.seen.Size-file.fed))
 	if _, err := file.file.ReadAt(data, offset); errors.Is(err, io.EOF) {
+		if info, err := statFile(file.file); err == nil && info.stamp == file.seen.stamp {
+			return fmt.Errorf("%s holds less than its size says, so it is no ordinary file", file.Path)
+		}
 		return errChanged
 	} else if err != nil {
 		return err
@@ -215,6 +231,7 @@ func (r *run) finish(ctx context.Context, file *tracked) error {
 		}
 		sum, sumErr := checksum(file.file, 0, file.seen.Size)
 		if info, err := statFile(file.file); err == nil && info.stamp != file.seen.stamp && !r.untilIdle {
+			file.stream = nil
 			return fileError{errChanged}
 		} else if err = errors.Join(err, sumErr); err != nil {
 			return fileError{err}

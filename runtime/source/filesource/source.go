@@ -128,9 +128,7 @@ func (s *fileSource) Run(ctx context.Context, inlet source.Inlet) error {
 	if ctx.Err() != nil {
 		err = nil
 	}
-	for _, file := range r.state.Files {
-		r.release(file)
-	}
+	r.releaseAll()
 	return errors.Join(err, r.save(ctx))
 }
 
@@ -162,24 +160,32 @@ func (r *run) rounds(ctx context.Context) error {
 		defer changes.close()
 	}
 	for ctx.Err() == nil {
-		r.now, r.due = time.Now(), time.Time{}
-		listing := list(r.Paths, r.DoneDir)
-		if err := r.survey(ctx, listing); err != nil {
-			return err
-		}
-		cost := time.Since(r.now)
-		if err := r.readAll(ctx); err != nil {
+		folders, cost, err := r.round(ctx, time.Now())
+		if err != nil {
 			return err
 		}
 		if r.untilIdle {
 			if r.due.IsZero() {
 				return nil
 			}
-		} else if !changes.watch(listing.folders) {
+		} else if !changes.watch(folders) {
 			changes.wait(ctx, r.due, cost)
 		}
 	}
 	return nil
+}
+
+// round reads what there is to read. It returns the folders to watch, and how
+// long it took to list them.
+func (r *run) round(ctx context.Context, now time.Time) (map[string]bool, time.Duration, error) {
+	r.now, r.due = now, time.Time{}
+	start := time.Now()
+	listing := list(r.Paths, r.DoneDir)
+	cost := time.Since(start)
+	if err := r.survey(ctx, listing); err != nil {
+		return nil, 0, err
+	}
+	return listing.folders, cost, r.readAll(ctx)
 }
 
 // wakeAt asks for a round no later than at.

@@ -48,8 +48,11 @@ type tracked struct {
 	vouched stamp
 	file    *os.File
 	// stream has been fed the file up to fed.
-	stream    *intake.Stream
-	fed       int64
+	stream *intake.Stream
+	fed    int64
+	// missed says that the last round did not find it. One round can miss a file
+	// that is renamed while its folder is listed.
+	missed    bool
 	forgotten bool
 }
 

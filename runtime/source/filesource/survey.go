@@ -37,7 +37,7 @@ func (r *run) sight(seen *sighting) *sighting {
 		return first
 	}
 	seen.since = r.now
-	if earlier := r.earlier[seen.identity]; earlier != nil && earlier.stamp == seen.stamp {
+	if earlier := r.earlier[seen.identity]; earlier != nil && earlier.stamp == seen.stamp && earlier.rotated == seen.rotated {
 		seen.since = earlier.since
 	}
 	r.sightings[seen.identity] = seen
@@ -130,7 +130,8 @@ func (r *run) locate(file *tracked, folders folderCache) {
 		r.forget(file)
 		return
 	}
-	seen.claimed, file.Identity, file.Missing = true, seen.identity, time.Time{}
+	seen.claimed = true
+	file.Identity, file.Missing, file.missed = seen.identity, time.Time{}, false
 	switch {
 	case !seen.rotated:
 		r.dirty = r.dirty || file.Path != seen.path
@@ -155,6 +156,9 @@ func (r *run) trace(file *tracked, folders folderCache) *sighting {
 		return seen
 	}
 	switch {
+	case beside.err == nil && !file.missed:
+		file.missed = true
+		r.wakeAt(r.now)
 	case beside.err == nil || !file.Missing.IsZero() && r.now.Sub(file.Missing) > absence:
 		if file.Safe.Offset < max(file.Print.Size, file.Read.Size) {
 			r.log.Warn("a file is gone before it was read to its end", "file", file.Path, "offset", file.Safe.Offset)
@@ -201,7 +205,9 @@ func (r *run) vouch(ctx context.Context, file *tracked, folders folderCache) err
 	if !reborn && r.follows() && r.moveToCopy(file, folders) {
 		return nil
 	}
-	r.forget(file)
+	if r.forget(file); !r.follows() {
+		return nil
+	}
 	return r.conclude(ctx, file)
 }
 

@@ -12,9 +12,9 @@ const (
 	// poll is the time between rounds when nothing is heard. Network file
 	// systems report no changes, and a process may run out of watches.
 	poll = time.Second
-	// A survey takes at most one part in so many of the time.
+	// Listing takes at most one part in so many of the time.
 	busyShare, idleShare = 5, 500
-	// maxPause and maxPoll bound the waits that a slow survey leads to.
+	// maxPause and maxPoll bound the waits that a slow listing leads to.
 	maxPause, maxPoll = time.Second, 30 * time.Second
 )
 
@@ -83,7 +83,7 @@ func (w *watcher) watch(folders map[string]bool) (added bool) {
 }
 
 // wait returns after a change, at due if that is not zero, or when it is time
-// to poll. cost is how long a survey takes.
+// to poll. cost is how long a listing takes.
 func (w *watcher) wait(ctx context.Context, due time.Time, cost time.Duration) {
 	select {
 	case <-time.After(min(cost*busyShare, maxPause)):
