@@ -47,6 +47,9 @@ type port struct {
 // table is a port's routes at one time, the most specific first.
 type table struct {
 	routes []*route
+	// stopped holds the last route of each owner that has left. Its callers
+	// are told to try again, where 404 would have them give up.
+	stopped []*route
 	// stale is closed once a route has come, gone or started.
 	stale chan struct{}
 }
@@ -63,9 +66,7 @@ func (ps *ports) add(r *route) error {
 	defer ps.mu.Unlock()
 	p := ps.byAddress[address.String()]
 	if p == nil {
-		if p, err = ps.open(address, r); err != nil {
-			return err
-		}
+		return ps.open(address, r)
 	}
 	routes := p.table.Load().routes
 	for _, other := range routes {
@@ -85,24 +86,25 @@ func (ps *ports) add(r *route) error {
 	return nil
 }
 
-func (ps *ports) open(address *net.TCPAddr, first *route) (*port, error) {
+func (ps *ports) open(address *net.TCPAddr, first *route) error {
 	log := first.env.Log
 	secure, err := first.TLS.Config(log)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	listener, err := net.Listen("tcp", address.String())
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: the address is already in use; stop what holds it, or change listen", first.Listen)
+		return fmt.Errorf("cannot listen on %s: the address is already in use; stop what holds it, or change listen", first.Listen)
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s: %w", first.Listen, errors.Unwrap(err))
+		return fmt.Errorf("cannot listen on %s: %w", first.Listen, errors.Unwrap(err))
 	}
 	address.Port = listener.Addr().(*net.TCPAddr).Port
 	if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
 	p := &port{ports: ps, address: address}
-	p.table.Store(&table{stale: make(chan struct{})})
+	first.port = p
+	p.table.Store(&table{routes: []*route{first}, stale: make(chan struct{})})
 	p.server = &http.Server{
 		Handler:           p,
 		ReadHeaderTimeout: headerTimeout,
@@ -118,7 +120,7 @@ func (ps *ports) open(address *net.TCPAddr, first *route) (*port, error) {
 		}
 	})
 	ps.byAddress[address.String()] = p
-	return p, nil
+	return nil
 }
 
 func (ps *ports) remove(r *route) error {
@@ -146,7 +148,14 @@ func (ps *ports) remove(r *route) error {
 
 // publish replaces the table. The caller holds ports.mu.
 func (p *port) publish(routes []*route) {
-	close(p.table.Swap(&table{routes: routes, stale: make(chan struct{})}).stale)
+	old := p.table.Load()
+	present := make(map[string]bool, len(routes))
+	for _, r := range routes {
+		present[r.env.Owner] = true
+	}
+	stopped := slices.DeleteFunc(slices.Concat(old.stopped, old.routes), func(r *route) bool { return present[r.env.Owner] })
+	p.table.Store(&table{routes: routes, stopped: stopped, stale: make(chan struct{})})
+	close(old.stale)
 }
 
 // announce wakes the requests that wait for a route to run.
@@ -160,28 +169,27 @@ func (p *port) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	var patience <-chan time.Time
 	for {
 		current := p.table.Load()
-		served, claimed := current.serve(w, request)
-		if served {
+		if served, claimed := current.serve(w, request); served {
 			return
-		}
-		if !claimed && patience == nil && len(current.routes) > 0 {
+		} else if !claimed {
 			current.refuse(w, request)
 			return
 		}
 		if patience == nil {
 			patience = time.After(startWait)
 		}
-		if claimed {
-			select {
-			case <-current.stale:
-				continue
-			case <-patience:
-			}
+		select {
+		case <-current.stale:
+		case <-patience:
+			notRunning(w)
+			return
 		}
-		w.Header().Set("Retry-After", "1")
-		turnAway(w, http.StatusServiceUnavailable, "this source is not running")
-		return
 	}
+}
+
+func notRunning(w http.ResponseWriter) {
+	w.Header().Set("Retry-After", "1")
+	turnAway(w, http.StatusServiceUnavailable, "this source is not running")
 }
 
 // serve hands the request to the most specific route that claims it. While
@@ -205,6 +213,12 @@ func (t *table) serve(w http.ResponseWriter, request *http.Request) (served, cla
 
 // refuse answers a request that no route claims.
 func (t *table) refuse(w http.ResponseWriter, request *http.Request) {
+	for _, r := range t.stopped {
+		if _, ok := r.pattern.match(request.URL.EscapedPath()); ok && r.takes(request.Method) {
+			notRunning(w)
+			return
+		}
+	}
 	var methods []string
 	for _, r := range t.routes {
 		if _, ok := r.pattern.match(request.URL.EscapedPath()); ok {

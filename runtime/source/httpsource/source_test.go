@@ -257,7 +257,7 @@ func TestRoutesShareAPort(t *testing.T) {
 	stopFirst()
 	first.Close()
 	ask(second, "POST /o/new", "").want(t, 200, "new")
-	ask(second, "POST /o/7", "").want(t, 404, "no source")
+	ask(second, "POST /o/7", "").want(t, 503, "not running")
 	stopSecond()
 	second.Close()
 	if conn, err := net.Dial("tcp", second.Addr().String()); err == nil {
