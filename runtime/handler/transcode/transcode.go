@@ -3,33 +3,49 @@
 package transcode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/codec"
 )
 
-type encodeSettings struct {
-	Format string `json:"format" flowd:"required,fixed" enum:"form,gzip,zstd,base64" doc:"The format to write."`
+// Choice holds the settings that both handlers have.
+type Choice struct {
+	Format string     `json:"format" flowd:"required,fixed" enum:"csv,form,gzip,zstd,base64" doc:"The format to read or write."`
+	CSV    *codec.CSV `json:"csv" doc:"How the table is laid out, where the defaults do not fit."`
+}
+
+// Check finds what is wrong with the csv block, if there is one.
+func (c *Choice) Check() error {
+	if c.CSV == nil {
+		return nil
+	}
+	if c.Format != "csv" {
+		return api.Invalid("csv", "this block is for format = \"csv\"; remove it")
+	}
+	return c.CSV.Check()
 }
 
 type decodeSettings struct {
-	Format  string `json:"format" flowd:"required,fixed" enum:"form,gzip,zstd,base64" doc:"The format that the payload is in."`
-	Replies bool   `json:"replies" default:"false" flowd:"fixed" doc:"Whether a reply is encoded in the same format on its way back."`
+	Choice
+	Replies bool `json:"replies" default:"false" flowd:"fixed" doc:"Whether a reply is encoded in the same format on its way back."`
 }
 
 // Decode returns the decode handler.
 func Decode() api.HandlerType {
 	spec := api.Spec{
 		Name: "decode",
-		Doc: "Reads the payload from a format. `form` gives an object of strings, with a list for a repeated name; " +
+		Doc: "Reads the payload from a format. `csv` gives a list of rows, each an object of strings; " +
+			"`form` gives an object of strings, with a list for a repeated name; " +
 			"`gzip`, `zstd` and `base64` give the bytes inside. A payload that is not in the format, " +
 			"or would grow past `max_message_size`, is rejected.",
 		Pure: true,
 	}
 	return api.HandlerOf(spec, func(_ context.Context, env api.Env, s *decodeSettings) (decoder, error) {
-		c, err := newConverter(s.Format, env.MaxMessageSize)
+		c, err := s.converter(env.MaxMessageSize)
 		return decoder{c}, err
 	})
 }
@@ -38,12 +54,12 @@ func Decode() api.HandlerType {
 func Encode() api.HandlerType {
 	spec := api.Spec{
 		Name: "encode",
-		Doc: "Writes the payload in a format. `form` takes an object of plain values or lists of them; " +
+		Doc: "Writes the payload in a format. `csv` takes a list of rows, or one row; `form` takes an object of plain values or lists of them; " +
 			"`gzip`, `zstd` and `base64` take any bytes. It sets the message's Content-Type or Content-Encoding header to match.",
 		Pure: true,
 	}
-	return api.HandlerOf(spec, func(_ context.Context, env api.Env, s *encodeSettings) (encoder, error) {
-		c, err := newConverter(s.Format, env.MaxMessageSize)
+	return api.HandlerOf(spec, func(_ context.Context, env api.Env, s *Choice) (encoder, error) {
+		c, err := s.converter(env.MaxMessageSize)
 		return encoder{c}, err
 	})
 }
@@ -63,7 +79,7 @@ func (d decoder) ProcessReply(_ context.Context, s *decodeSettings, reply *api.M
 
 type encoder struct{ *converter }
 
-func (e encoder) Process(_ context.Context, _ *encodeSettings, message *api.Message) error {
+func (e encoder) Process(_ context.Context, _ *Choice, message *api.Message) error {
 	return e.encode(message)
 }
 
@@ -83,22 +99,25 @@ type converter struct {
 	limit api.Size
 }
 
-func newConverter(name string, limit api.Size) (c *converter, err error) {
-	c = &converter{name: name, limit: limit}
+func (c *Choice) converter(limit api.Size) (_ *converter, err error) {
+	name := c.Format
+	made := &converter{name: name, limit: limit}
 	switch name {
+	case "csv":
+		made.format, made.label = table{cmp.Or(c.CSV, &codec.CSV{})}, api.Header{Name: "Content-Type", Value: "text/csv"}
 	case "form":
-		c.format, c.label = form{}, api.Header{Name: "Content-Type", Value: "application/x-www-form-urlencoded"}
+		made.format, made.label = form{}, api.Header{Name: "Content-Type", Value: "application/x-www-form-urlencoded"}
 	case "gzip":
-		c.format, c.label = &gzipped{}, api.Header{Name: "Content-Encoding", Value: name}
+		made.format, made.label = &gzipped{}, api.Header{Name: "Content-Encoding", Value: name}
 	case "zstd":
-		c.label = api.Header{Name: "Content-Encoding", Value: name}
-		c.format, err = newZstandard(int(limit))
+		made.label = api.Header{Name: "Content-Encoding", Value: name}
+		made.format, err = newZstandard(int(limit))
 	case "base64":
-		c.format = base64Text{}
+		made.format = base64Text{}
 	default:
 		err = api.Invalid("format", "there is no format %q", name)
 	}
-	return c, err
+	return made, err
 }
 
 func (c *converter) decode(message *api.Message) error {
@@ -130,3 +149,14 @@ func (c *converter) convert(doing string, apply func([]byte, int) ([]byte, error
 }
 
 var errTooLarge = errors.New("too large")
+
+// table is CSV, as the codec reads and writes it.
+type table struct{ layout *codec.CSV }
+
+func (t table) decode(body []byte, limit int) ([]byte, error) {
+	return codec.DecodeCSV(*t.layout, body, api.Size(limit))
+}
+
+func (t table) encode(body []byte, limit int) ([]byte, error) {
+	return codec.EncodeCSV(*t.layout, body, api.Size(limit))
+}

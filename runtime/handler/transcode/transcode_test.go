@@ -43,6 +43,8 @@ func TestConversions(t *testing.T) {
 	}{
 		{Decode(), "form", "z=1&a=x+y%26%C3%A9&z=2&&e&s=a;<b>\r\n", `{"z":["1","2"],"a":"x y&é","e":"","s":"a;<b>"}`},
 		{Decode(), "form", "", `{}`},
+		{Decode(), "csv", "\ufeffid;note\r\n1;a,b\r\n\r\n", `[{"id":"1","note":"a,b"}]`},
+		{Encode(), "csv", `[{"id":1,"note":"=A1"},{"id":-5}]`, "id,note\n1,'=A1\n-5,\n"},
 		{Encode(), "form", `{"z":[1,true],"a b":"x&é","n":12345678901234567890.10,"e":null,"l":[]}`, "z=1&z=true&a+b=x%26%C3%A9&n=12345678901234567890.10&e="},
 		{Decode(), "base64", "\ufeff+/8\r\n=\r\n", "\xfb\xff"},
 		{Decode(), "base64", "-_8", "\xfb\xff"},
@@ -63,6 +65,7 @@ func TestRejections(t *testing.T) {
 		kind             api.HandlerType
 		format, in, want string
 	}{
+		{Decode(), "csv", "a,b\n1,2\n1,2,3\n", "line 3"},
 		{Decode(), "form", "a=%zz", `"a" is not`},
 		{Decode(), "form", "a=%E9", "UTF-8"},
 		{Decode(), "form", `{"a":1}`, "is JSON"},
@@ -87,6 +90,15 @@ func TestRejections(t *testing.T) {
 			t.Errorf("%v changed the payload", err)
 		}
 	}
+}
+
+func TestCSVBlock(t *testing.T) {
+	settings := handlertest.Settings{"format": "csv", "csv": handlertest.Settings{"delimiter": ";", "header": false}}
+	if got, err := handlertest.Start(t, Encode(), settings).Run(t.Context(), `{"a":1,"b":2}`); err != nil || string(got.Body) != "1;2\n" {
+		t.Errorf("got %q and %v", got.Body, err)
+	}
+	settings["format"] = "gzip"
+	handlertest.WantError(t, Decode().Check(handlertest.Config(Decode().Component, settings)), "remove it")
 }
 
 func TestReplies(t *testing.T) {
