@@ -6,10 +6,14 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/handler/basic"
+	"github.com/flowd/flowd/runtime/handler/execcall"
 	"github.com/flowd/flowd/runtime/handler/httpcall"
 	"github.com/flowd/flowd/runtime/handler/mapping"
 	"github.com/flowd/flowd/runtime/handler/messaging"
 	"github.com/flowd/flowd/runtime/handler/output"
+	"github.com/flowd/flowd/runtime/handler/throttle"
+	"github.com/flowd/flowd/runtime/handler/transcode"
+	"github.com/flowd/flowd/runtime/handler/validate"
 	"github.com/flowd/flowd/runtime/source"
 	"github.com/flowd/flowd/runtime/source/filesource"
 	"github.com/flowd/flowd/runtime/source/httpsource"
@@ -29,11 +33,16 @@ func plainHandlers(stdout io.Writer) []api.HandlerType {
 	return []api.HandlerType{
 		basic.Fail(),
 		basic.Log(),
+		execcall.Type(),
 		httpcall.Type(),
 		mapping.Filter(),
 		mapping.Set(),
 		output.File(),
 		output.Stdout(stdout),
+		throttle.Type(),
+		transcode.Decode(),
+		transcode.Encode(),
+		validate.Type(),
 	}
 }
 

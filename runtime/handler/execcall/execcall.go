@@ -1,5 +1,5 @@
-// Package execute is the exec handler, which runs a program for each message.
-package execute
+// Package execcall is the exec handler, which runs a program for each message.
+package execcall
 
 import (
 	"bytes"
