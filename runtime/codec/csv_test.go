@@ -25,6 +25,7 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 		{CSV{}, "\ufeff\"name\",\"price\"\r\n\"Zoë\",\"1,5\"\r\n\"\",\"\"\r\n\"5\"\" disk\",\"\""},
 		{CSV{}, "name;price\rZoë;1,5\r5\" disk;\r"},
 		{CSV{}, tabbed},
+		{CSV{}, "name, \"price\"\nZoë, \"1,5\"\n5\" disk, \n"},
 		{CSV{}, "name|price\nZoë|1,5\n5\" disk|\n"},
 		{CSV{}, "\n;;;\nname; price ;;\n\nZoë;1,5;;\n;;;\n  \n5\" disk;;;\n;;;\n"},
 		{CSV{}, "\ufeffsep=:\r\nname:price\r\nZoë:1,5\r\n5\" disk:\r\n"},
@@ -43,6 +44,8 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 
 func TestCSVKeepsLineBreaksAndCountsLines(t *testing.T) {
 	expectFrames(t, plainCSV, "a,b\r\n\"x\r\ny\",\"\n\r\"\r\n\r\n1,\x01\\\r\n", `2:{"a":"x\r\ny","b":"\n\r"}`, `7:{"a":"1","b":"\u0001\\"}`)
+	expectFrames(t, plainCSV, "a, b\n1, \"x\ny\"\n", `2:{"a":"1","b":"x\ny"}`)
+	expectFrames(t, plainCSV, "a,b\n 1, 2 \n", `2:{"a":" 1","b":" 2 "}`)
 	expectFrames(t, `"csv": {"header": false}`, "1;2\n3\n", `1:["1","2"]`, `2:["3"]`)
 	expectFrames(t, plainCSV, "a\n1\n\"2,5\"\n", `2:{"a":"1"}`, `3:{"a":"2,5"}`)
 }

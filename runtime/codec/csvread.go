@@ -135,6 +135,7 @@ func (r *csvReader) shape(raw, row []byte) error {
 	if r.framing = []byte{r.cuts[0], '\n'}; r.previous == '\r' {
 		r.framing = []byte{r.cuts[0], '\r', '\n'}
 	}
+	r.spaced = r.table.hasHeader && isSpaced(row, r.cuts)
 	r.names, r.width = r.table.Columns, len(r.table.Columns)
 	if r.table.hasHeader && len(r.names) == 0 {
 		if err := r.readNames(row); err != nil {
@@ -152,7 +153,7 @@ func (r *csvReader) shape(raw, row []byte) error {
 func (r *csvReader) readNames(row []byte) error {
 	r.names = nil
 	for row != nil {
-		field, rest, err := cutField(row, r.cuts)
+		field, rest, err := r.cut(row)
 		if err != nil {
 			return err
 		}
@@ -216,7 +217,7 @@ func (r *csvReader) toJSON(row []byte) ([]byte, error) {
 	body := append(make([]byte, 0, len(row)+r.keysSize+len(brackets)), brackets[0])
 	fields, stray := 0, 0
 	for ; row != nil; fields++ {
-		field, rest, err := cutField(row, r.cuts)
+		field, rest, err := r.cut(row)
 		if err != nil {
 			return nil, err
 		}
@@ -252,7 +253,7 @@ func (r *csvReader) misfit(fields, stray int) error {
 		return r.fault
 	case stray > 0 && stray <= r.width:
 		return fmt.Errorf("column %d has a value, but no name in the header; set columns to name them yourself or, %s", stray, titleHint)
-	case !r.proven:
+	case !r.proven || len(r.names) == 1:
 		return fmt.Errorf("the row has %d fields, but the header has %d; %s, and check delimiter", fields, len(r.names), titleHint)
 	}
 	return fmt.Errorf("the row has %d fields, but the header has %d; a field that holds the delimiter must be in quotes", fields, len(r.names))

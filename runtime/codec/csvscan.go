@@ -20,7 +20,9 @@ var (
 type rowScanner struct {
 	charset *charset
 	// cuts are the characters that may end a field.
-	cuts   string
+	cuts string
+	// spaced says that spaces after a delimiter are part of it.
+	spaced bool
 	quoted bool
 	// previous is the last unit, and closed says that it was a closing quote.
 	previous rune
@@ -46,6 +48,10 @@ func (s *rowScanner) scan(data []byte) (n, lines int, done bool) {
 		previous, closed := s.previous, s.closed
 		s.previous, s.closed = unit, false
 		switch unit {
+		case ' ':
+			if s.spaced && !s.quoted && strings.ContainsRune(s.cuts, previous) {
+				s.previous = previous
+			}
 		case '"':
 			s.closed = s.quoted
 			s.quoted = !s.quoted && (closed || previous == '\n' || previous == '\r' || strings.ContainsRune(s.cuts, previous))
@@ -66,7 +72,7 @@ func (s *rowScanner) restart(previous rune) {
 	if previous != '\r' {
 		previous = '\n'
 	}
-	*s = rowScanner{charset: s.charset, cuts: s.cuts, previous: previous}
+	*s = rowScanner{charset: s.charset, cuts: s.cuts, spaced: s.spaced, previous: previous}
 }
 
 func (s *rowScanner) skipTo(stream io.ReaderAt, offset int64) error {
@@ -119,6 +125,28 @@ func cutField(row []byte, cuts string) (field, rest []byte, err error) {
 		return nil, nil, errAfterQuote
 	}
 	return field, row[end+1:], nil
+}
+
+// cut is cutField for the rows that s scans.
+func (s *rowScanner) cut(row []byte) (field, rest []byte, err error) {
+	field, rest, err = cutField(row, s.cuts)
+	for s.spaced && len(rest) > 0 && rest[0] == ' ' {
+		rest = rest[1:]
+	}
+	return field, rest, err
+}
+
+// isSpaced says that a space follows every delimiter of a header, as in "a, b".
+func isSpaced(row []byte, cuts string) bool {
+	for spaced := false; ; spaced = true {
+		_, rest, err := cutField(row, cuts)
+		if rest == nil {
+			return spaced && err == nil
+		}
+		if row = bytes.TrimLeft(rest, " "); len(row) == len(rest) {
+			return false
+		}
+	}
 }
 
 // isEmptyRow says that no field of row holds more than spaces.

@@ -38,7 +38,7 @@ func subjects() map[string]subject {
 		"json":  {[]string{``}, []string{"{", "}", "[", "]", `"`, `\`, `"a":`, ",", "1", "true", " ", "\n", `{"a":[1]}`, "x", utf8Mark}},
 		"whole": {[]string{``}, binary},
 		"csv": {[]string{``, `"skip_rows": 1,`, `"header": false,`, `"columns": ["x", "y"],`, `"charset": "utf-16le",`},
-			[]string{"a,b\n", "1,2\r\n", ",", ";", `"`, `""`, "\n", "\r", "x", "sep=;\n", "\xff", utf8Mark, "\n\x00", "\"\x00", ",\x00", "a\x00"}},
+			[]string{"a,b\n", "a, b\n", " ", "1,2\r\n", ",", ";", `"`, `""`, "\n", "\r", "x", "sep=;\n", "\xff", utf8Mark, "\n\x00", "\"\x00", ",\x00", "a\x00"}},
 	}
 }
 
