@@ -10,6 +10,7 @@ import (
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/codec"
+	"github.com/flowd/flowd/runtime/handler/httpheader"
 )
 
 // Choice holds the settings that both handlers have.
@@ -129,11 +130,15 @@ func (c *converter) decode(message *api.Message) error {
 }
 
 func (c *converter) encode(message *api.Message) error {
-	err := c.convert("encoding", c.format.encode, message)
-	if err == nil && c.label.Name != "" {
-		message.Headers = message.Headers.With(c.label.Name, c.label.Value)
+	plain := message.Body
+	if err := c.convert("encoding", c.format.encode, message); err != nil || c.label.Name == "" {
+		return err
 	}
-	return err
+	message.Headers = message.Headers.With(c.label.Name, c.label.Value)
+	if _, typed := message.Headers.Get("Content-Type"); !typed { // Once it is compressed, nothing else can tell.
+		message.Headers = message.Headers.With("Content-Type", httpheader.ContentType(plain))
+	}
+	return nil
 }
 
 func (c *converter) convert(doing string, apply func([]byte, int) ([]byte, error), message *api.Message) error {

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -111,7 +112,7 @@ func TestReplies(t *testing.T) {
 		}
 		if replies {
 			decode.Handle(t.Context(), []*api.Call{{Message: reply}})
-			if string(reply.Body) != "pong" || len(reply.Headers) != 0 {
+			if string(reply.Body) != "pong" || !slices.Equal(reply.Headers, api.Headers{{Name: "Content-Type", Value: "text/plain; charset=utf-8"}}) {
 				t.Errorf("decoded again, the reply is %+v", reply)
 			}
 		}

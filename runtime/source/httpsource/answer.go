@@ -87,7 +87,7 @@ func writeReply(w http.ResponseWriter, reply *api.Message, asked api.Headers) {
 	header := w.Header()
 	for _, h := range reply.Headers {
 		name := http.CanonicalHeaderKey(h.Name)
-		if value, ok := asked.Get(name); httpheader.HopByHop(name) || ok && value == h.Value && !echoes(name, value, reply.Body) {
+		if value, ok := asked.Get(name); httpheader.HopByHop(name) || ok && value == h.Value && !echoes(name, value, reply) {
 			continue
 		}
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(h.Value) {
@@ -108,19 +108,26 @@ func writeReply(w http.ResponseWriter, reply *api.Message, asked api.Headers) {
 // echoes reports whether a header that the chain left as the request had it
 // belongs in the answer. Most do not: they describe the request, and a proxy
 // may have added some that the caller is not meant to see.
-func echoes(name, value string, body []byte) bool {
+func echoes(name, value string, reply *api.Message) bool {
 	switch name {
 	case "X-Request-Id", "X-Correlation-Id":
 		return true
 	case "Content-Encoding":
-		return !utf8.Valid(body) // Otherwise the chain has replaced the compressed body.
+		return compressed(reply)
 	case "Content-Type":
 		// The caller's type stands while it may still be true, and no browser would run it.
 		value = strings.ToLower(value)
 		if strings.Contains(value, "html") || strings.Contains(value, "svg") || strings.Contains(value, "script") {
 			return false
 		}
-		return strings.Contains(value, "json") == json.Valid(body)
+		return compressed(reply) || strings.Contains(value, "json") == json.Valid(reply.Body)
 	}
 	return false
+}
+
+// compressed is false where the chain has put text in place of a compressed
+// body, and left the header.
+func compressed(reply *api.Message) bool {
+	_, encoded := reply.Headers.Get("Content-Encoding")
+	return encoded && !utf8.Valid(reply.Body)
 }

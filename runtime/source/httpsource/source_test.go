@@ -185,6 +185,10 @@ func TestReplies(t *testing.T) {
 			t.Errorf("%q gave %s", c, got)
 		}
 	}
+	got = ask(r, "POST /", "\x1f\x8b", "Content-Encoding: gzip", "Content-Type: application/json")
+	if got.header.Get("Content-Encoding") != "gzip" || got.header.Get("Content-Type") != "application/json" {
+		t.Errorf("a compressed reply has %v", got.header)
+	}
 	ask(r, "POST /?at=%0D%0AX:1", "").want(t, 500, "does not allow")
 }
 
