@@ -68,7 +68,7 @@ func (l *loader) candidates(path string) (files []string, inFolder bool) {
 	for _, entry := range entries {
 		if IsFlowFile(entry.Name()) {
 			// Join would clean "link/.." into another folder.
-			files = append(files, strings.TrimSuffix(path, string(filepath.Separator))+string(filepath.Separator)+entry.Name())
+			files = append(files, strings.TrimPrefix(strings.TrimSuffix(path, "/")+"/"+entry.Name(), "./"))
 		}
 	}
 	return files, true

@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -21,6 +22,8 @@ type Owner struct {
 
 	Chain   []*Handler `json:"-"`
 	OnError []*Handler `json:"-"`
+	// Events has the chains that a source has for events of its connections.
+	Events map[string][]*Handler `json:"-"`
 
 	AutoStart bool `json:"auto_start" default:"true" doc:"Whether it starts with flowd. If not, it waits for flowd start."`
 	Phase     int  `json:"phase" default:"0" doc:"Owners of a lower phase start first and stop last."`
@@ -28,6 +31,18 @@ type Owner struct {
 	Retry      Retry   `json:"retry" doc:"What happens to a message that fails."`
 	Backoff    Backoff `json:"backoff" doc:"How a dependency that is away is probed."`
 	DeadLetter Ref     `json:"dead_letter" refs:"queue" doc:"A queue for its dead letters. Without it they stay with their owner."`
+}
+
+// The events of a connection, named as their blocks are.
+const (
+	OnConnect    = "on_connect"
+	OnIdle       = "on_idle"
+	OnDisconnect = "on_disconnect"
+)
+
+// Handlers returns the top-level handlers of all the owner's chains.
+func (o *Owner) Handlers() []*Handler {
+	return slices.Concat(o.Chain, o.OnError, o.Events[OnConnect], o.Events[OnIdle], o.Events[OnDisconnect])
 }
 
 // Retry is the retry block.

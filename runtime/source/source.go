@@ -46,6 +46,20 @@ type Inlet interface {
 	// told. It returns an outcome for each message, once the sends of those
 	// that succeeded are on disk. It fills in messages as Emit does.
 	Call(ctx context.Context, messages []*api.Message) []Outcome
+	// Connect returns the way in for one connection.
+	Connect() Connection
+}
+
+// Connection runs the chains for one connection, and keeps what they remember
+// of it. One goroutine uses it at a time. It needs no closing.
+type Connection interface {
+	// Call is Inlet.Call for frames in their order: each sees the state that
+	// those before it left. The outcomes end with the first that has Err or
+	// Close set, and nothing is stored for the frames after it.
+	Call(ctx context.Context, frames []*api.Message) []Outcome
+	// Event runs the chain of that name, such as model.OnConnect. If the flow
+	// has none, the outcome is zero.
+	Event(ctx context.Context, name string, message *api.Message) Outcome
 }
 
 // Outcome is what became of a message whose caller waits.
@@ -57,4 +71,6 @@ type Outcome struct {
 	// Replies are what the chain answered, in order. Status is set where the
 	// reply handler gave one.
 	Replies []api.Message
+	// Close asks for the connection to be closed after the replies.
+	Close bool
 }

@@ -31,7 +31,7 @@ type given = handlertest.Settings
 type chain func(context.Context, *api.Message) source.Outcome
 
 type inlet struct {
-	api.Inlet
+	source.Inlet
 	chain chain
 }
 
