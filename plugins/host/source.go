@@ -53,13 +53,8 @@ func (s *source) Run(ctx context.Context, inlet api.Inlet) error {
 	cancel()
 	abandon()
 	r.workers.Wait()
-	switch {
-	case err != nil:
+	if err != nil {
 		return s.plugin.unavailable(err)
-	case ctx.Err() != nil && done.Failure != nil:
-		// Most often this is the stop itself, reported as an error.
-		s.plugin.log.Debug("a source stopped with an error", "source", s.name, "error", done.Failure.Err())
-		return nil
 	}
 	return done.Failure.Err()
 }
@@ -87,7 +82,7 @@ type sourceRun struct {
 	inlet   api.Inlet
 	sending sync.Mutex
 	credit  chan struct{} // Holds a token for each request under way.
-	cancels sync.Map      // A request's id, to its context.CancelFunc.
+	cancels sync.Map      // An Emit's id, to its context.CancelFunc.
 	workers sync.WaitGroup
 }
 
@@ -122,7 +117,9 @@ func (r *sourceRun) serve(ctx context.Context) (*protocol.SourceRequest_Done, er
 			return nil, ctx.Err()
 		}
 		requestCtx, cancel := context.WithCancel(ctx)
-		r.cancels.Store(request.Id, cancel)
+		if request.GetEmit() != nil {
+			r.cancels.Store(request.Id, cancel)
+		}
 		r.workers.Go(func() {
 			defer func() { <-r.credit }()
 			answer := r.carryOut(requestCtx, request)

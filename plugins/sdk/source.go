@@ -36,6 +36,9 @@ func (s *server) RunSource(stream protocol.Plugin_RunSourceServer) error {
 		}
 		return source.Run(ctx, in)
 	})
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = nil // The stop that was asked for.
+	}
 	done := &protocol.SourceRequest_Done{Failure: protocol.FailureOf(err)}
 	return in.send(&protocol.SourceRequest{Request: &protocol.SourceRequest_Done_{Done: done}})
 }
