@@ -181,7 +181,7 @@ func (o *obeyer) Process(ctx context.Context, s *obeySettings, m *api.Message) e
 type countSettings struct {
 	To   int    `json:"to" default:"3" doc:"The last number."`
 	Size int    `json:"size" doc:"The size of each body."`
-	Then string `json:"then" default:"end" enum:"end,wait,fail,exit,hang" doc:"What to do afterwards."`
+	Then string `json:"then" default:"end" enum:"end,fail,exit,hang" doc:"What to do afterwards."`
 }
 
 // count emits numbers from where it left off, in one call.
@@ -205,8 +205,6 @@ func count(ctx context.Context, _ api.Env, s *countSettings, inlet api.Inlet) er
 		return err
 	}
 	switch s.Then {
-	case "wait":
-		<-ctx.Done()
 	case "fail":
 		return api.Unavailability(errors.New("away"), time.Second)
 	case "exit":

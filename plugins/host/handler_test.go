@@ -202,6 +202,9 @@ func BenchmarkHandle(b *testing.B) {
 		b.Run(fmt.Sprintf("go/%dx%dB", shape[0], shape[1]), func(b *testing.B) {
 			benchmarkHandle(b, Options{Command: self("plugin")}, shape[0], shape[1])
 		})
+		b.Run(fmt.Sprintf("python/%dx%dB", shape[0], shape[1]), func(b *testing.B) {
+			benchmarkHandle(b, pythonFixture(b), shape[0], shape[1])
+		})
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/python/pythontest"
 )
 
 func TestMain(m *testing.M) {
@@ -34,6 +35,11 @@ func self(args ...string) []string { return append([]string{os.Args[0]}, args...
 func eachSDK(t *testing.T, test func(t *testing.T, options Options)) {
 	t.Parallel()
 	t.Run("go", func(t *testing.T) { test(t, Options{Command: self("plugin")}) })
+	t.Run("python", func(t *testing.T) { test(t, pythonFixture(t)) })
+}
+
+func pythonFixture(t testing.TB) Options {
+	return Options{Command: []string{pythontest.Interpreter(t), "-B", "testdata/fixture.py"}}
 }
 
 // logBook keeps what a plugin logs.

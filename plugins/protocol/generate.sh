@@ -10,4 +10,5 @@ go install github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.0
 protoc flowd_plugin.proto \
 	--go_out=paths=source_relative:. \
 	--go-grpc_out=paths=source_relative:. \
-	--go-vtproto_out=paths=source_relative,features=marshal+size+unmarshal_unsafe:.
+	--go-vtproto_out=paths=source_relative,features=marshal+size+unmarshal_unsafe:. \
+	--python_out=../python/flowd_plugin --pyi_out=../python/flowd_plugin
