@@ -19,7 +19,7 @@ linters:
         api:
           files: ["**/plugins/api/**", "!$test"]
           list-mode: strict
-          allow: [$gostd]
+          allow: [$gostd, github.com/flowd/flowd/plugins/api]
         plugins:
           files: ["**/plugins/**", "!$test"]
           list-mode: lax

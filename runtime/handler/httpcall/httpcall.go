@@ -15,9 +15,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/api/tlsconfig"
 	"github.com/flowd/flowd/runtime/auth"
 	"github.com/flowd/flowd/runtime/handler/httpheader"
-	"github.com/flowd/flowd/runtime/tlsconfig"
 )
 
 type settings struct {

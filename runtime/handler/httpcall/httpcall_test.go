@@ -18,9 +18,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/api/tlsconfig"
+	"github.com/flowd/flowd/plugins/api/tlsconfig/tlstest"
 	"github.com/flowd/flowd/runtime/handler/handlertest"
-	"github.com/flowd/flowd/runtime/tlsconfig"
-	"github.com/flowd/flowd/runtime/tlsconfig/tlstest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/api/tlsconfig"
 	"github.com/flowd/flowd/runtime/auth"
 	"github.com/flowd/flowd/runtime/handler/httpheader"
 	"github.com/flowd/flowd/runtime/source"
-	"github.com/flowd/flowd/runtime/tlsconfig"
 )
 
 type settings struct {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/flowd/flowd/plugins/api"
-	"github.com/flowd/flowd/runtime/tlsconfig/tlstest"
+	"github.com/flowd/flowd/plugins/api/tlsconfig/tlstest"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
