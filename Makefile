@@ -4,7 +4,7 @@ GO_BUILD = CGO_ENABLED=0 go build
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LISTEN ?= 127.0.0.1:8081
 
-.PHONY: build run test lint bench clean
+.PHONY: build run test lint docs bench clean
 
 build:
 	$(GO_BUILD) -ldflags '-X main.version=$(VERSION)' -o bin/flowd ./cmd/flowd
@@ -24,6 +24,10 @@ test:
 
 lint:
 	golangci-lint run ./...
+
+# Writes docs/reference from the specs of the components.
+docs:
+	go test ./cmd/flowd -count=1 -run TestReferenceIsCurrent -write-docs
 
 # BENTO is the path of a Bento binary to compare with. See docs/performance.md.
 bench: build

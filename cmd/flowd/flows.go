@@ -36,8 +36,23 @@ func variableFlags(cmd *cobra.Command, options *loader.Options) {
 
 // loadFlows returns flows that must be closed, or a *loader.Error.
 func loadFlows(ctx context.Context, cmd *cobra.Command, options loader.Options) (*flows, error) {
+	f := newFlows(cmd)
+	if err := f.read(ctx, options); err != nil {
+		f.close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// newFlows returns flows that know the built-in components, and must be closed.
+func newFlows(cmd *cobra.Command) *flows {
 	f := &flows{plugins: map[string]*host.Plugin{}, wheel: wheel.New(), log: logging.New(cmd.ErrOrStderr())}
 	f.catalogue = builtIns(f.wheel, cmd.InOrStdin(), cmd.OutOrStdout())
+	return f
+}
+
+// read loads the definition. The plugins that it starts run on if it fails.
+func (f *flows) read(ctx context.Context, options loader.Options) (err error) {
 	options.Environ = os.Environ()
 	known := &options.Catalogue
 	known.Handlers, known.Sources, known.Triggers = f.components()
@@ -45,25 +60,26 @@ func loadFlows(ctx context.Context, cmd *cobra.Command, options loader.Options) 
 		_, err := selector.Parse(text)
 		return err
 	}
-	known.Plugin = func(declared *model.Plugin) (*api.Offer, error) {
-		plugin, err := host.Launch(ctx, host.Options{
-			Name: declared.Name, Command: declared.Command, Dir: declared.Dir, Env: declared.Env,
-			SHA256: declared.SHA256, Instances: declared.Instances, Log: f.log.Logger(),
-		})
-		if err != nil {
-			return nil, err
-		}
-		f.plugins[declared.Name] = plugin
-		f.add(declared.Name, plugin.Offer())
-		return plugin.Offer(), nil
-	}
-	var err error
+	known.Plugin = func(declared *model.Plugin) (*api.Offer, error) { return f.launch(ctx, declared) }
 	if f.definition, err = loader.Load(options); err != nil {
-		f.close()
-		return nil, err
+		return err
 	}
 	f.log.Configure(f.definition.Daemon, f.definition.Secrets)
-	return f, nil
+	return nil
+}
+
+// launch starts a plugin, and adds what it offers to the catalogue.
+func (f *flows) launch(ctx context.Context, declared *model.Plugin) (*api.Offer, error) {
+	plugin, err := host.Launch(ctx, host.Options{
+		Name: declared.Name, Command: declared.Command, Dir: declared.Dir, Env: declared.Env,
+		SHA256: declared.SHA256, Instances: declared.Instances, Log: f.log.Logger(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	f.plugins[declared.Name] = plugin
+	f.add(declared.Name, plugin.Offer())
+	return plugin.Offer(), nil
 }
 
 // configurePlugins gives each plugin its config block.

@@ -32,6 +32,7 @@ func rootCommand() *cobra.Command {
 		browseCommand(),
 		deadLettersCommand(),
 		deleteCommand(),
+		describeCommand(),
 		healthCommand(),
 		purgeCommand(),
 		receiveCommand(),

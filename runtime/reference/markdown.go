@@ -35,10 +35,7 @@ func writeTable(out *strings.Builder, settings []setting) {
 		if mixed {
 			cells = slices.Insert(cells, 3, evaluated)
 		}
-		for _, cell := range cells {
-			fmt.Fprintf(out, "| %s ", strings.ReplaceAll(cell, "|", `\|`))
-		}
-		out.WriteString("|\n")
+		writeRow(out, cells...)
 	}
 	row("Setting", "Type", "Default", "Evaluated", "Description")
 	row("---", "---", "---", "---", "---")
@@ -56,4 +53,11 @@ func writeTable(out *strings.Builder, settings []setting) {
 		}
 		row("`"+s.name+"`", s.kind, fallback, evaluated, s.doc)
 	}
+}
+
+func writeRow(out *strings.Builder, cells ...string) {
+	for _, cell := range cells {
+		fmt.Fprintf(out, "| %s ", strings.ReplaceAll(cell, "|", `\|`))
+	}
+	out.WriteString("|\n")
 }

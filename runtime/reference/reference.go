@@ -25,7 +25,9 @@ const (
 	// Plugin is a plugin's own config block.
 	Plugin Role = "plugin"
 	// Block is a part of the flow language, titled by its spec's name alone.
-	Block Role = ""
+	Block Role = "block"
+	// Function is a function of expressions, which has a signature and no settings.
+	Function Role = "function"
 )
 
 // section is a block of the flow language, in words that both renderers use.
