@@ -78,6 +78,14 @@ type streamSettings struct {
 	Codec codec    `json:"codec" flowd:"choice" default:"lines"`
 }
 
+type tcpSettings struct {
+	IdleTimeout time.Duration `json:"idle_timeout"`
+}
+
+type rememberSettings struct {
+	Scope string `json:"scope" default:"owner" enum:"owner,connection" flowd:"fixed"`
+}
+
 type timerSettings struct {
 	Every time.Duration `json:"every" flowd:"required" min:"1ms"`
 }
@@ -108,8 +116,9 @@ func describe[C any](name string) api.Component { return api.Describe[C](api.Spe
 
 func catalogue() model.Catalogue {
 	return model.Catalogue{
-		Handlers: []api.Component{describe[setSettings]("set"), describe[sendSettings]("send"), describe[httpSettings]("http"), describe[struct{}]("recover")},
-		Sources:  []api.Component{describe[streamSettings]("file"), describe[streamSettings]("stdin"), describe[struct{}]("http"), describe[struct{}]("tcp")},
+		Handlers: []api.Component{describe[setSettings]("set"), describe[sendSettings]("send"), describe[httpSettings]("http"), describe[struct{}]("recover"),
+			describe[struct{}]("close"), describe[rememberSettings]("remember")},
+		Sources:  []api.Component{describe[streamSettings]("file"), describe[streamSettings]("stdin"), describe[struct{}]("http"), describe[tcpSettings]("tcp"), describe[struct{}]("udp")},
 		Triggers: []api.Component{describe[timerSettings]("timer")},
 		Plugin:   offer,
 		CheckSelector: func(selector string) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -114,6 +115,10 @@ func outcome(options loader.Options) string {
 		}
 		dumpChain(&out, "  ", o.Chain)
 		dumpChain(&out, "  on_error: ", o.OnError)
+		for _, event := range slices.Sorted(maps.Keys(o.Events)) {
+			fmt.Fprintf(&out, "  %s:\n", event)
+			dumpChain(&out, "    ", o.Events[event])
+		}
 	}
 	if definition.Secrets != nil {
 		fmt.Fprintf(&out, "secrets: %q\n", definition.Secrets)

@@ -71,6 +71,8 @@ func (l *loader) checkHandler(b *body, handler *model.Handler) {
 	switch {
 	case handler.Type == "recover" && !b.scope.inOnError:
 		l.fail(b.block.LabelRanges[0], "recover stands outside on_error", "There is no error to recover from here. Move it into an on_error block.")
+	case needsConnection(handler):
+		l.connectionBound[handler] = b.block.DefRange()
 	case handler.Type == "send" && b.has("priority"):
 		for _, ref := range handler.Names["to"] {
 			if to := l.destinationFor(ref, "priorities"); to != nil && !to.Priorities {

@@ -12,7 +12,7 @@ import (
 // the given fields.
 func (l *loader) openOwner(d *declaration, of instance, fields []api.Field) *body {
 	s := l.schema
-	return l.open(d.block, scope{each: of.each}, fields, s.forEach, s.owner, s.onError, s.chain)
+	return l.open(d.block, scope{each: of.each}, fields, s.forEach, s.owner, s.onError, l.eventFields(d.block), s.chain)
 }
 
 // readOwner reads what every listener, source and trigger has.
@@ -27,6 +27,7 @@ func (l *loader) readOwner(d *declaration, of instance, b *body) *model.Owner {
 	for _, block := range b.blocks("on_error", 0) {
 		owner.OnError, _ = l.readHandlers(l.open(block, scope{each: of.each, inOnError: true}, l.schema.chain))
 	}
+	l.readEvents(owner, b)
 	if of.ref != "" {
 		l.definition.Owners = append(l.definition.Owners, owner)
 	}

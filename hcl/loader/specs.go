@@ -12,7 +12,7 @@ import (
 type schema struct {
 	variable, variableNotes, daemon, broker, destination, plugin, listener, owner, handler, condition, call []api.Field
 	// The loader reads these by their structure, and does not decode them.
-	forEach, chain, onError, config []api.Field
+	forEach, chain, onError, events, config []api.Field
 
 	// An owner has these where it leaves the blocks out.
 	retry   model.Retry
@@ -41,6 +41,12 @@ type chainSettings struct {
 
 type onErrorSettings struct {
 	OnError chainSettings `json:"on_error" doc:"Handlers for a message that has failed for good, run with error set. Unless they reach recover, the message is then a dead letter."`
+}
+
+type eventSettings struct {
+	OnConnect    chainSettings `json:"on_connect" doc:"In a tcp source: handlers for a new connection, run before its first frame."`
+	OnIdle       chainSettings `json:"on_idle" doc:"In a tcp source: handlers that run each time a peer has been silent for idle_timeout. The connection then stays open, unless they reach close."`
+	OnDisconnect chainSettings `json:"on_disconnect" doc:"In a tcp source: handlers for a connection that has ended. body.reason says why."`
 }
 
 type configSettings struct {
@@ -79,6 +85,7 @@ func newSchema() *schema {
 		forEach:       api.FieldsOf[forEachSettings](),
 		chain:         api.FieldsOf[chainSettings](),
 		onError:       api.FieldsOf[onErrorSettings](),
+		events:        api.FieldsOf[eventSettings](),
 		config:        api.FieldsOf[configSettings](),
 		condition:     api.FieldsOf[conditionSettings](),
 		call:          api.FieldsOf[callSettings](),
@@ -98,7 +105,7 @@ func fixed(fields []api.Field, perMessage ...string) []api.Field {
 // ownerFields returns all that a listener, source or trigger takes beside the
 // settings of its type.
 func (s *schema) ownerFields() []api.Field {
-	return slices.Concat(s.forEach, s.owner, s.onError, s.chain)
+	return slices.Concat(s.forEach, s.owner, s.onError, s.events, s.chain)
 }
 
 // Blocks returns the specs of the top-level blocks. Those of sources and
