@@ -65,9 +65,7 @@ type appender struct {
 }
 
 func (a *appender) Process(ctx context.Context, settings *fileSettings, message *api.Message) error {
-	items := []api.Item[fileSettings]{{Settings: settings, Message: message}}
-	a.ProcessBatch(ctx, items)
-	return items[0].Err
+	return processOne(ctx, a, settings, message)
 }
 
 func (a *appender) ProcessBatch(ctx context.Context, items []api.Item[fileSettings]) {

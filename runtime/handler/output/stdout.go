@@ -1,5 +1,5 @@
-// Package output has the handlers that write messages out as bytes: file and
-// stdout. Both frame by a codec, and pass the message on unchanged.
+// Package output has the handlers that write messages out as bytes: file,
+// stdout and socket. All frame by a codec, and pass the message on unchanged.
 package output
 
 import (
@@ -58,16 +58,11 @@ type printer struct {
 }
 
 func (p *printer) Process(ctx context.Context, settings *stdoutSettings, message *api.Message) error {
-	items := []api.Item[stdoutSettings]{{Settings: settings, Message: message}}
-	p.ProcessBatch(ctx, items)
-	return items[0].Err
+	return processOne(ctx, p, settings, message)
 }
 
 func (p *printer) ProcessBatch(ctx context.Context, items []api.Item[stdoutSettings]) {
-	batch := make([]*api.Item[stdoutSettings], len(items))
-	for i := range items {
-		batch[i] = &items[i]
-	}
+	batch := pointers(items)
 	if err := p.turn.take(ctx); err != nil {
 		fail(batch, api.Unavailability(fmt.Errorf("waiting for standard output: %w", err), 0))
 		return
@@ -76,20 +71,8 @@ func (p *printer) ProcessBatch(ctx context.Context, items []api.Item[stdoutSetti
 	if p.terminal {
 		records = inert(records)
 	}
-	// A write to a pipe that nobody reads cannot be interrupted. It keeps the
-	// turn until it ends, so there is never more than one.
-	written := make(chan error, 1)
-	go func() {
-		defer p.turn.give()
-		written <- p.write(records)
-	}()
-	var err error
-	select {
-	case err = <-written:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err != nil {
+	// A write to a pipe that nobody reads cannot be interrupted.
+	if err := p.turn.finish(ctx, func() error { return p.write(records) }); err != nil {
 		fail(batch, api.Unavailability(fmt.Errorf("writing to standard output: %w", err), 0))
 	}
 }
