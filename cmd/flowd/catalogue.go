@@ -17,6 +17,7 @@ import (
 	"github.com/flowd/flowd/runtime/source"
 	"github.com/flowd/flowd/runtime/source/filesource"
 	"github.com/flowd/flowd/runtime/source/httpsource"
+	"github.com/flowd/flowd/runtime/source/netsource"
 	"github.com/flowd/flowd/runtime/source/stdinsource"
 	"github.com/flowd/flowd/runtime/trigger"
 	"github.com/flowd/flowd/runtime/wheel"
@@ -38,6 +39,7 @@ func plainHandlers(stdout io.Writer) []api.HandlerType {
 		mapping.Filter(),
 		mapping.Set(),
 		output.File(),
+		output.Socket(),
 		output.Stdout(stdout),
 		throttle.Type(),
 		transcode.Decode(),
@@ -57,6 +59,8 @@ func builtIns(w *wheel.Wheel, stdin io.Reader, stdout io.Writer) catalogue {
 		sources: []source.Type{
 			filesource.Type(),
 			httpsource.Type(),
+			netsource.TCP(),
+			netsource.UDP(),
 			stdinsource.Type(stdin),
 		},
 		triggers: []source.Type{

@@ -77,6 +77,9 @@ func codecOf(format format, maxMessageSize api.Size) *Codec {
 	return &Codec{format: format, layout: layout, limit: int(cmp.Or(layout.maxFrame, maxMessageSize, defaultLimit))}
 }
 
+// Limit returns the size of the largest message that is read.
+func (c *Codec) Limit() int { return c.limit }
+
 func (c Config) format() (format, error) {
 	switch {
 	case c.Delimiter != nil:

@@ -55,11 +55,14 @@ type Inlet interface {
 type Connection interface {
 	// Call is Inlet.Call for frames in their order: each sees the state that
 	// those before it left. The outcomes end with the first that has Err or
-	// Close set, and nothing is stored for the frames after it.
+	// Close set, and nothing is stored for the frames after it. They may end
+	// sooner, after at least one: the caller then calls again with the rest.
 	Call(ctx context.Context, frames []*api.Message) []Outcome
 	// Event runs the chain of that name, such as model.OnConnect. If the flow
 	// has none, the outcome is zero.
 	Event(ctx context.Context, name string, message *api.Message) Outcome
+	// Has says whether the flow has a chain for the event, even an empty one.
+	Has(event string) bool
 }
 
 // Outcome is what became of a message whose caller waits.
