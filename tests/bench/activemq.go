@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"strings"
 	"time"
 )
 
@@ -15,52 +13,20 @@ const activeMQName = "ActiveMQ + Spring"
 //go:embed Hop.java
 var hopJava string
 
-// jars returns the libraries that Hop.java needs, where Debian keeps them.
-func jars() (paths []string) {
-	for name := range strings.FieldsSeq(`activemq-broker activemq-client activemq-kahadb-store activemq-openwire-legacy activemq-protobuf
+var activeMQJava = javaPeer{
+	name: "ActiveMQ", packages: "libactivemq-java libspring-jms-java libjackson2-databind-java",
+	libraries: `activemq-broker activemq-client activemq-kahadb-store activemq-openwire-legacy activemq-protobuf
 		hawtbuf geronimo-jms_1.1_spec geronimo-j2ee-management-1.1-spec slf4j-api slf4j-nop commons-logging
-		spring3-jms spring3-core spring3-beans spring3-context spring3-transaction jackson-core jackson-databind jackson-annotations`) {
-		paths = append(paths, "/usr/share/java/"+name+".jar")
-	}
-	return paths
+		spring3-jms spring3-core spring3-beans spring3-context spring3-transaction jackson-core jackson-databind jackson-annotations`,
 }
 
 // activeMQ is much the slowest, so it gets fewer messages: still enough for
 // the JVM's warming up to be a small part.
 func activeMQ(run runner) contender {
-	return contender{name: activeMQName, run: run, scale: 0.4, needs: func(settings) string {
-		_, err := exec.LookPath("javac")
-		for _, jar := range jars() {
-			_, jarErr := os.Stat(jar)
-			err = errors.Join(err, jarErr)
-		}
-		if err != nil {
-			return "ActiveMQ was skipped: apt-get install default-jdk-headless libactivemq-java libspring-jms-java libjackson2-databind-java."
-		}
-		return ""
-	}}
+	return contender{name: activeMQName, run: run, scale: 0.4, needs: activeMQJava.missing}
 }
 
-// startJava runs a program of the JDK in the trial's folder.
-func (t *trial) startJava(program string, args ...string) (*process, error) {
-	return t.start(program, nil, program, append([]string{"-cp", strings.Join(jars(), ":") + ":."}, args...)...)
-}
-
-func (t *trial) runJava(program string, args ...string) error {
-	p, err := t.startJava(program, args...)
-	if err != nil {
-		return err
-	}
-	<-p.exited
-	return p.explain(p.err)
-}
-
-func (t *trial) compileHop() error {
-	if err := t.write("Hop.java", hopJava); err != nil {
-		return err
-	}
-	return t.runJava("javac", "Hop.java")
-}
+func (t *trial) compileHop() error { return activeMQJava.compile(t, "Hop.java", hopJava) }
 
 // awaitStage waits for the file by which Hop.java says that it has got so far.
 func (t *trial) awaitStage(p *process, stage string, interval time.Duration) error {
@@ -78,7 +44,7 @@ func (t *trial) awaitStage(p *process, stage string, interval time.Duration) err
 
 // startActiveMQ returns a fresh broker just as its listener starts.
 func (t *trial) startActiveMQ() (*process, error) {
-	p, err := t.startJava("java", "Hop", "drain")
+	p, err := activeMQJava.start(t, "java", "Hop", "drain")
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +55,7 @@ func activeMQHop(t *trial) (figures, error) {
 	if err := errors.Join(writeOrders(t.path("in.jsonl"), t.count), t.compileHop()); err != nil {
 		return nil, err
 	}
-	if err := t.runJava("java", "Hop", "fill"); err != nil {
+	if err := activeMQJava.run(t, "java", "Hop", "fill"); err != nil {
 		return nil, err
 	}
 	p, err := t.startActiveMQ()
@@ -105,7 +71,7 @@ func activeMQHop(t *trial) (figures, error) {
 		return nil, err
 	}
 	p.kill()
-	if err := t.runJava("java", "Hop", "dump"); err != nil {
+	if err := activeMQJava.run(t, "java", "Hop", "dump"); err != nil {
 		return nil, err
 	}
 	return measured, checkMappedFile(t.path("out.jsonl"), t.count)

@@ -67,6 +67,18 @@ func workloads() []workload {
 		flowd: fileToFile, peers: []contender{bento(bentoFile)},
 		targets: []target{{metric: rate, least: 5, of: bentoUnsynced}},
 	}, {
+		name: "tcp-echo", about: "a line echo, 64 connections that each await their line",
+		flowd: echoing(64, 1).onFlowd, peers: echoing(64, 1).onNetty(),
+		targets: []target{{metric: rate, least: 1, of: nettyName}},
+	}, {
+		name: "tcp-pipelined", about: "a line echo, 64 connections that send 16 lines at a time", scale: 8,
+		flowd: echoing(64, 16).onFlowd, peers: echoing(64, 16).onNetty(),
+		targets: []target{{metric: rate, least: 1, of: nettyName}},
+	}, {
+		name: "tcp-idle", about: "10,000 connections that have echoed a line, and are idle", scale: 0.02,
+		flowd: idleConnections.onFlowd, peers: idleConnections.onNetty(),
+		targets: []target{{metric: idleMemory, most: 200}},
+	}, {
 		name: "idle", about: "one queue and its listener, with nothing to do",
 		flowd: idle(10 * time.Second), peers: []contender{bento(bentoIdle), activeMQ(activeMQIdle)},
 		targets: []target{{metric: idleMemory, most: 35}, {metric: idleCPU, most: 0.5}, {metric: readyTime, most: 100}},
