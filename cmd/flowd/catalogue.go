@@ -4,13 +4,16 @@ import (
 	"io"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/aggregate"
 	"github.com/flowd/flowd/runtime/chain"
+	"github.com/flowd/flowd/runtime/deadline"
 	"github.com/flowd/flowd/runtime/handler/basic"
 	"github.com/flowd/flowd/runtime/handler/execcall"
 	"github.com/flowd/flowd/runtime/handler/httpcall"
 	"github.com/flowd/flowd/runtime/handler/mapping"
 	"github.com/flowd/flowd/runtime/handler/messaging"
 	"github.com/flowd/flowd/runtime/handler/output"
+	"github.com/flowd/flowd/runtime/handler/stateful"
 	"github.com/flowd/flowd/runtime/handler/throttle"
 	"github.com/flowd/flowd/runtime/handler/transcode"
 	"github.com/flowd/flowd/runtime/handler/validate"
@@ -49,12 +52,21 @@ func plainHandlers(stdout io.Writer) []api.HandlerType {
 }
 
 func builtIns(w *wheel.Wheel, stdin io.Reader, stdout io.Writer) catalogue {
+	deadlines := new(deadline.Deadlines)
 	c := catalogue{
 		handlers: []chain.Type{
+			aggregate.Type(),
+			deadlines.Arm(),
+			deadlines.Disarm(),
 			messaging.Recover(),
 			messaging.Reply(),
 			messaging.Request(),
 			messaging.Send(),
+			stateful.Again(),
+			stateful.Close(),
+			stateful.Dedupe(),
+			stateful.Remember(),
+			stateful.Split(),
 		},
 		sources: []source.Type{
 			filesource.Type(),
@@ -64,6 +76,7 @@ func builtIns(w *wheel.Wheel, stdin io.Reader, stdout io.Writer) catalogue {
 			stdinsource.Type(stdin),
 		},
 		triggers: []source.Type{
+			deadlines.Trigger(w),
 			trigger.Cron(w),
 			trigger.Timer(w),
 		},

@@ -42,6 +42,7 @@ func rootCommand() *cobra.Command {
 		startCommand(),
 		statusCommand(),
 		stopCommand(),
+		fireCommand(),
 		validateCommand(),
 		versionCommand(),
 	)

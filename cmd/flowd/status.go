@@ -95,6 +95,11 @@ func (p *statusPage) addOwners(kind string, all map[string]control.OwnerStatus) 
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		o, ref := all[name], model.NewRef(kind, name)
 		p.owners = append(p.owners, []any{ref, o.State, cmp.Or(o.From, o.Type), o.Workers, o.InFlight, o.Processed, o.Failures, o.Retrying, o.Blocked, o.DeadLetters})
+		for label, count := range map[string]int64{"messages that wait for their group: ": o.Aggregating, "keys armed: ": o.Armed} {
+			if count > 0 {
+				p.note(string(ref), label, fmt.Sprint(count))
+			}
+		}
 		p.note(string(ref), "last error: ", o.LastError)
 		p.note(string(ref), "only this message keeps failing: ", o.Suspect)
 	}

@@ -52,7 +52,7 @@ func (s *stream) append(ctx context.Context, records []*broker.Record, batched b
 		if err := encodeHeaders(record, message.Header); err != nil {
 			return 0, err
 		}
-		message.Data, message.Reply = record.Body, ""
+		message.Data, message.Reply = payloadOf(record), ""
 		final := i == len(records)-1
 		if batched {
 			position[0] = strconv.Itoa(i + 1)

@@ -56,6 +56,9 @@ func encodeHeaders(r *broker.Record, into nats.Header) error {
 		meta = appendText(meta, " ack=", r.Settles.Cursor)
 		meta = appendInt(meta, " seq=", int64(r.Settles.Seq))
 		meta = appendInt(meta, " size=", int64(r.Settles.Size))
+		if r.Settles.Also != "" {
+			meta = appendInt(meta, " also=", int64(len(r.Settles.Also)))
+		}
 	}
 	into[metaHeader] = []string{string(meta)}
 	return nil
@@ -81,7 +84,7 @@ func appendTime(meta []byte, key string, t time.Time) []byte {
 	return appendInt(appendInt(meta, key, t.Unix()), ":", int64(t.Nanosecond()))
 }
 
-// decodeHeaders fills in r from a stored message's headers.
+// decodeHeaders fills in r, whose Body is set, from a stored message's headers.
 func decodeHeaders(from nats.Header, r *broker.Record) error {
 	r.Priority = api.DefaultPriority
 	for name, values := range from {
@@ -136,6 +139,8 @@ func decodeMeta(meta string, r *broker.Record) (err error) {
 			r.Settles.Seq, err = strconv.ParseUint(value, 10, 64)
 		case "size":
 			r.Settles.Size, err = strconv.Atoi(value)
+		case "also":
+			err = cutAlso(r, value)
 		default:
 			err = fmt.Errorf("unknown field %q", key)
 		}
@@ -143,6 +148,24 @@ func decodeMeta(meta string, r *broker.Record) (err error) {
 			return err
 		}
 	}
+	return nil
+}
+
+// payloadOf returns what is stored as the record's payload. The receipt of a
+// group may be too long for a header, so it follows the body.
+func payloadOf(r *broker.Record) []byte {
+	if r.Settles.Also == "" {
+		return r.Body
+	}
+	return append(slices.Clip(r.Body), r.Settles.Also...)
+}
+
+func cutAlso(r *broker.Record, length string) error {
+	n, err := strconv.Atoi(length)
+	if err != nil || n < 0 || n > len(r.Body) {
+		return fmt.Errorf("a payload of %d bytes cannot end in a receipt of %s", len(r.Body), length)
+	}
+	r.Body, r.Settles.Also = r.Body[:len(r.Body)-n], string(r.Body[len(r.Body)-n:])
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package loader
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -49,24 +48,16 @@ func (l *loader) readEvents(owner *model.Owner, b *body) {
 			owner.Events[event.Name], _ = l.readHandlers(l.open(block, scope{each: b.scope.each}, l.schema.chain))
 		}
 	}
-	if connected || len(l.connectionBound) == 0 {
+	if connected {
 		return
 	}
 	model.Walk(owner.Handlers(), func(handler *model.Handler) {
-		if at, bound := l.connectionBound[handler]; bound {
+		if handler.Type == "close" || remembersFor(handler, "connection") {
 			what, advice := "close", `To end a message's chain, use "filter" or "fail".`
 			if handler.Type != what {
 				what, advice = `remember with scope = "connection"`, "Remove scope, to keep the values for the owner."
 			}
-			l.fail(at, fmt.Sprintf("%s runs in %s, which has no connections", what, title(b.block)), onlyTCP+" "+advice)
+			l.fail(l.places[handler], fmt.Sprintf("%s runs in %s, which has no connections", what, title(b.block)), onlyTCP+" "+advice)
 		}
 	})
-}
-
-func needsConnection(handler *model.Handler) bool {
-	if handler.Type != "remember" {
-		return handler.Type == "close"
-	}
-	var settings struct{ Scope string }
-	return json.Unmarshal(handler.Config.Fixed, &settings) == nil && settings.Scope == "connection"
 }

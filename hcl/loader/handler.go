@@ -23,7 +23,7 @@ func (l *loader) readHandlers(b *body) ([]*model.Handler, scope) {
 // readHandler reads one handler, and adds the results that it keeps to in.
 func (l *loader) readHandler(block *hclsyntax.Block, in *scope) *model.Handler {
 	handler := &model.Handler{Type: block.Labels[0], Pos: position(block.TypeRange)}
-	if in.chain != nil {
+	if l.places[handler] = block.DefRange(); in.chain != nil {
 		in.chain.length++
 	}
 	component := l.typeOf(block, l.handlers)
@@ -63,6 +63,9 @@ func (l *loader) readHandler(block *hclsyntax.Block, in *scope) *model.Handler {
 		l.results[handler.Into] = true
 		in.keep(handler.Into)
 	}
+	if aggregates(handler) && handler.Condition == nil {
+		in.results = nil // A group is a new message.
+	}
 	return handler
 }
 
@@ -71,8 +74,6 @@ func (l *loader) checkHandler(b *body, handler *model.Handler) {
 	switch {
 	case handler.Type == "recover" && !b.scope.inOnError:
 		l.fail(b.block.LabelRanges[0], "recover stands outside on_error", "There is no error to recover from here. Move it into an on_error block.")
-	case needsConnection(handler):
-		l.connectionBound[handler] = b.block.DefRange()
 	case handler.Type == "send" && b.has("priority"):
 		for _, ref := range handler.Names["to"] {
 			if to := l.destinationFor(ref, "priorities"); to != nil && !to.Priorities {

@@ -59,8 +59,8 @@ type loader struct {
 	destinations map[model.Ref]destination
 	listeners    []listener
 	stdin        *model.Owner
-	// connectionBound has the place of each handler that needs a connection.
-	connectionBound map[*model.Handler]hcl.Range
+	// places has where each handler stands.
+	places map[*model.Handler]hcl.Range
 
 	secrets    secrets
 	definition model.Definition
@@ -95,6 +95,7 @@ func Load(options Options) (*model.Definition, error) {
 	l.each(model.KindTrigger, l.readTrigger)
 	l.each(model.KindChain, l.checkUnusedChain)
 	l.checkConsumers()
+	l.checkPlacements()
 	if l.failed() {
 		return nil, l.report()
 	}
@@ -108,20 +109,20 @@ func Load(options Options) (*model.Definition, error) {
 
 func newLoader(options Options) *loader {
 	l := &loader{
-		catalogue:       options.Catalogue,
-		schema:          newSchema(),
-		environ:         map[string]string{},
-		files:           map[string]*file{},
-		declared:        map[string]map[string]*declaration{},
-		handlers:        newTypes(blockHandler, slices.Concat(options.Catalogue.Handlers, Handlers())),
-		sources:         newTypes(model.KindSource, options.Catalogue.Sources),
-		triggers:        newTypes(model.KindTrigger, options.Catalogue.Triggers),
-		claimed:         map[string]claimant{},
-		connectionBound: map[*model.Handler]hcl.Range{},
-		hints:           map[string]string{},
-		results:         map[string]bool{},
-		destinations:    map[model.Ref]destination{},
-		secrets:         secrets{values: map[string]bool{}, derived: map[string]bool{}},
+		catalogue:    options.Catalogue,
+		schema:       newSchema(),
+		environ:      map[string]string{},
+		files:        map[string]*file{},
+		declared:     map[string]map[string]*declaration{},
+		handlers:     newTypes(blockHandler, slices.Concat(options.Catalogue.Handlers, Handlers())),
+		sources:      newTypes(model.KindSource, options.Catalogue.Sources),
+		triggers:     newTypes(model.KindTrigger, options.Catalogue.Triggers),
+		claimed:      map[string]claimant{},
+		places:       map[*model.Handler]hcl.Range{},
+		hints:        map[string]string{},
+		results:      map[string]bool{},
+		destinations: map[model.Ref]destination{},
+		secrets:      secrets{values: map[string]bool{}, derived: map[string]bool{}},
 	}
 	for _, entry := range options.Environ {
 		name, value, _ := strings.Cut(entry, "=")

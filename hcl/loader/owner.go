@@ -2,6 +2,7 @@ package loader
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -74,7 +75,8 @@ func (l *loader) checkSource(source *model.Owner, b *body) {
 	switch source.Type {
 	case "http", "tcp", "udp":
 		for _, name := range []string{"retry", "backoff", "dead_letter"} {
-			if b.has(name) {
+			// Its groups have no caller.
+			if b.has(name) && !slices.ContainsFunc(source.Chain, aggregates) {
 				l.fail(b.given[name].name, fmt.Sprintf("A source of type %q takes no %s", source.Type, name),
 					fmt.Sprintf("Its caller waits for the outcome, and is told of a failure. Send to a queue, and give %s to that queue's listener.", name))
 			}

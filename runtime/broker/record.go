@@ -34,11 +34,14 @@ type Record struct {
 	Note *Note
 }
 
-// Receipt names a record as one cursor sees it. The zero Receipt names none.
+// Receipt names records as one cursor sees it. The zero Receipt names none.
 type Receipt struct {
 	Cursor string
 	Seq    uint64
-	// Size is the length of the record's payload.
+	// Also names further records, each by its distance from the one before, as
+	// unsigned varints.
+	Also string
+	// Size is the length of their payloads together.
 	Size int
 }
 
@@ -52,14 +55,20 @@ type Note struct {
 	Attempts int `json:"attempts,omitempty"`
 	// Retry marks a message that has been tried, and awaits another try.
 	// Replayed marks one that was a dead letter.
-	Retry    bool     `json:"retry,omitempty"`
-	Replayed bool     `json:"replayed,omitempty"`
-	Suspect  *Suspect `json:"suspect,omitempty"`
-	Death    *Death   `json:"death,omitempty"`
-	// Target is the log that a record in a journal is on its way to. Last says
-	// that it must get there after the journal's other records.
+	Retry    bool `json:"retry,omitempty"`
+	Replayed bool `json:"replayed,omitempty"`
+	// Rerun marks a trigger's run that again has asked for.
+	Rerun   bool     `json:"rerun,omitempty"`
+	Suspect *Suspect `json:"suspect,omitempty"`
+	Death   *Death   `json:"death,omitempty"`
+	// Stage counts the aggregate handlers that a group is past, and Group is
+	// the hash of its key.
+	Stage int    `json:"stage,omitempty"`
+	Group string `json:"group,omitempty"`
+	// Target is the log that a record in a journal is on its way to. It gets
+	// there after the journal's records of a lower Rank.
 	Target string `json:"target,omitempty"`
-	Last   bool   `json:"last,omitempty"`
+	Rank   int    `json:"rank,omitempty"`
 }
 
 // Suspect records failures that may not have been the message's fault.

@@ -8,20 +8,42 @@ import (
 	"github.com/flowd/flowd/runtime/model"
 )
 
-// maxHeldBytes is the most payload that one message may have held.
-const maxHeldBytes = 256 << 20
+const (
+	// maxHeldBytes is the most payload that one message may have held.
+	maxHeldBytes = 256 << 20
+	// maxHeld leaves room for what the chain's caller adds: a dead letter, the
+	// state, and a trigger's next run.
+	maxHeld = destination.MaxSends - 3
+)
+
+// Terms are what an exchange starts with, besides its message.
+type Terms struct {
+	// Caller says that someone waits for the outcome, and takes the replies.
+	Caller bool
+	// Stage is how many aggregate handlers the message is past: 0 but for a group.
+	Stage  int
+	Round  *Round
+	Memory *Memory
+}
+
+// Held are the effects that wait for the chain to succeed.
+type Held struct {
+	Sends   []destination.Send
+	Replies []api.Message
+	// Remembered is Terms.Memory as the chain has changed it, or nil.
+	Remembered *Memory
+	// Again asks for another run of the trigger, and Close for the end of the
+	// connection.
+	Again, Close bool
+}
 
 // Exchange is one message's way through a chain.
 type Exchange struct {
 	model.Scope
 	// Call is the exchange as the running handler sees it.
 	Call api.Call
-	// Caller says that someone waits for the outcome, and takes the replies.
-	Caller bool
-
-	// Sends and Replies are held until the chain has succeeded.
-	Sends   []destination.Send
-	Replies []api.Message
+	Terms
+	Held
 
 	// Err is why the chain failed, and At is where, if in a handler.
 	Err error
@@ -31,30 +53,63 @@ type Exchange struct {
 	// Acted says that a handler may have had an effect outside.
 	Acted bool
 
-	dropped   bool
-	heldBytes int
+	dropped              bool
+	heldSends, heldBytes int
 	// turns are the outbound sides that a reply has to pass, last first.
 	turns []turn
+	// parts go on in its place once it is split, and whole is the exchange that
+	// a part came from at first.
+	parts    []*Exchange
+	whole    *Exchange
+	numParts int
+	fate     *Fate
 }
 
 // Reset starts the exchange anew with m, keeping its memory.
-func (x *Exchange) Reset(m *api.Message) {
+func (x *Exchange) Reset(m *api.Message, terms Terms) {
 	clear(x.Sends)
 	clear(x.Call.Args)
 	sends, args := x.Sends[:0], x.Call.Args[:0]
 	*x = Exchange{}
-	x.Message, x.Sends, x.Call.Args = *m, sends, args
+	x.Message, x.Terms, x.State, x.Sends, x.Call.Args = *m, terms, terms.Memory.State(), sends, args
 	x.Call.Message = &x.Message
+}
+
+// Whole returns the exchange that x is a part of, or x itself.
+func (x *Exchange) Whole() *Exchange {
+	if x.whole != nil {
+		return x.whole
+	}
+	return x
 }
 
 // Hold keeps a send until the chain has succeeded.
 func (x *Exchange) Hold(send destination.Send) error {
-	// One more is kept free for a dead letter.
-	if x.heldBytes += len(send.Record.Body); len(x.Sends) >= destination.MaxSends-1 || x.heldBytes > maxHeldBytes {
-		return api.Reject(fmt.Errorf("one message may send at most %d messages of %s in all", destination.MaxSends-1, api.Size(maxHeldBytes)))
+	whole := x.Whole()
+	whole.heldSends++
+	if whole.heldBytes += len(send.Record.Body); whole.heldSends > maxHeld || whole.heldBytes > maxHeldBytes {
+		return api.Reject(fmt.Errorf("one message may send at most %d messages of %s in all", maxHeld, api.Size(maxHeldBytes)))
 	}
 	x.Sends = append(x.Sends, send)
 	return nil
 }
 
-func (x *Exchange) over() bool { return x.Err != nil || x.dropped }
+// Recall returns what is remembered, with the changes that the chain holds.
+func (x *Exchange) Recall() *Memory {
+	if remembered := x.Whole().Remembered; remembered != nil {
+		return remembered
+	}
+	return x.Memory
+}
+
+// fail ends the chain for the message that x is, or is a part of.
+func (x *Exchange) fail(err error, at *Site) {
+	if x.whole != nil {
+		err = fmt.Errorf("%w (in part %s)", err, x.Message.ID[len(x.whole.Message.ID)+1:])
+	}
+	if x = x.Whole(); x.Err == nil {
+		x.Err, x.At = err, at
+	}
+}
+
+func (x *Exchange) over() bool { return x.dropped || x.Whole().Err != nil }

@@ -19,8 +19,11 @@ type node struct {
 	Site   *Site
 	step   Step
 	spec   api.Spec
+	traits Traits
 	active atomic.Int32
 }
+
+func (n *node) batches() bool { return n.spec.Pure || n.spec.Batch }
 
 func (n *node) run(ctx context.Context, batch []*Exchange) {
 	if batch = without(batch, n.skips); len(batch) == 0 {
@@ -44,6 +47,7 @@ func (n *node) run(ctx context.Context, batch []*Exchange) {
 		if before != nil {
 			x.Results = append(x.Results, model.Result{Name: n.Into, Body: x.Message.Body, Headers: x.Message.Headers, Status: x.Message.Status})
 			x.Message = before[i]
+			x.join()
 		}
 	}
 	if succeeded && !n.spec.Pure {
@@ -62,7 +66,7 @@ func (n *node) skips(x *Exchange) bool {
 		x.Call.Args = append(x.Call.Args, arg)
 	}
 	if err != nil {
-		x.Err, x.At = api.Reject(err), n.Site
+		x.fail(api.Reject(err), n.Site)
 	}
 	return !holds || err != nil
 }
@@ -102,12 +106,14 @@ func (n *node) conclude(x *Exchange) (succeeded bool) {
 	err := x.Call.Err
 	x.Call.Err = nil
 	if succeeded = err == nil || errors.Is(err, api.ErrDrop); succeeded {
-		x.dropped, x.Acted = x.dropped || err != nil, x.Acted || !n.spec.Pure
+		if x.dropped = x.dropped || err != nil; !n.spec.Pure {
+			x.Whole().Acted = true
+		}
 		if n.spec.Outbound {
 			x.turns = append(x.turns, turn{node: n, args: append([]api.Arg(nil), x.Call.Args...)})
 		}
-	} else if x.Err == nil {
-		x.Err, x.At = err, n.Site
+	} else {
+		x.fail(err, n.Site)
 	}
 	return succeeded
 }
@@ -119,10 +125,13 @@ type branch struct {
 }
 
 // switchStep runs for each exchange the first branch whose condition holds.
-type switchStep []branch
+type switchStep struct {
+	chain    *Chain
+	branches []branch
+}
 
-func (branches switchStep) Run(ctx context.Context, batch []*Exchange) {
-	for _, b := range branches {
+func (s *switchStep) Run(ctx context.Context, batch []*Exchange) {
+	for _, b := range s.branches {
 		var taken []*Exchange
 		batch = without(batch, func(x *Exchange) bool {
 			holds, err := Holds(b.condition, x)
@@ -133,6 +142,6 @@ func (branches switchStep) Run(ctx context.Context, batch []*Exchange) {
 			}
 			return holds || err != nil
 		})
-		run(ctx, b.nodes, taken)
+		s.chain.run(ctx, b.nodes, taken)
 	}
 }

@@ -26,92 +26,147 @@ func complete(m *api.Message, now time.Time) {
 
 // Call implements source.Inlet. The container must be running.
 func (c *Container) Call(ctx context.Context, messages []*api.Message) []source.Outcome {
-	outcomes := make([]source.Outcome, len(messages))
-	l := c.loop.Load()
-	if l == nil {
-		for i := range outcomes {
-			outcomes[i].Err = api.Unavailability(control.ErrStopping, 0)
-		}
-		return outcomes
-	}
-	c.report.held.Add(int64(len(messages)))
-	defer c.report.held.Add(-int64(len(messages)))
-	if !c.Chain.Pure() || !c.OnError.Pure() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(l.ctx, cancel)()
-	}
+	return c.call(ctx, c.Chain, messages, nil)
+}
 
-	b := takeBench(len(messages))
-	defer b.leave()
-	now := time.Now()
-	for i, message := range messages {
-		x := &b.exchanges[i]
-		complete(message, now)
-		x.Reset(message)
-		if x.Caller, x.Err = true, c.Destinations.CheckSize(message); x.Err != nil {
-			x.Err = api.Reject(x.Err)
+// call runs handlers for a caller, whose connection may be nil.
+func (c *Container) call(ctx context.Context, handlers *chain.Chain, messages []*api.Message, from *connection) []source.Outcome {
+	outcomes := make([]source.Outcome, 0, len(messages))
+	for len(outcomes) < len(messages) {
+		next := messages[len(outcomes):]
+		if c.memory.shared() || from != nil && !handlers.Batches(0) {
+			next = next[:1]
 		}
-		b.batch = append(b.batch, x)
-	}
-	c.Chain.Run(ctx, b.batch)
-	c.handleErrors(ctx, b, messages, outcomes)
-
-	for i, x := range b.batch {
-		outcomes[i].Replies, b.parcels = x.Replies, append(b.parcels, destination.Parcel{Sends: x.Sends})
-	}
-	if err := c.postNow(b.parcels, outcomes).Wait(); err != nil {
-		for i := range outcomes {
-			outcomes[i] = source.Outcome{Err: api.Unavailability(err, 0)}
-		}
-	}
-	for _, outcome := range outcomes {
-		if outcome.Err == nil {
-			c.report.processed.Add(1)
+		// A connection gets its replies before its next frames run.
+		if outcomes = c.callTogether(ctx, handlers, next, from, outcomes); from != nil {
+			break
 		}
 	}
 	return outcomes
 }
 
-// handleErrors runs on_error for the exchanges that have failed, and notes the
-// failures that it does not recover.
-func (c *Container) handleErrors(ctx context.Context, b *bench, messages []*api.Message, outcomes []source.Outcome) {
-	var failed []*chain.Exchange
-	for i, x := range b.batch {
-		if x.Err != nil {
-			cause := c.describe(x)
-			c.report.failed(cause)
-			c.report.retryLines.Do(func() { c.Log.Warn("a call failed", "id", x.Message.ID, "error", cause) })
-			outcomes[i].Err = &described{error: x.Err, text: cause}
-			c.enterOnError(x, messages[i])
-			failed, b.senders = append(failed, x), append(b.senders, i)
+// callTogether adds the outcomes of messages whose sends are stored in one round.
+func (c *Container) callTogether(ctx context.Context, handlers *chain.Chain, messages []*api.Message, from *connection, earlier []source.Outcome) []source.Outcome {
+	l := c.loop.Load()
+	if l == nil {
+		return append(earlier, source.Outcome{Err: api.Unavailability(control.ErrStopping, 0)})
+	}
+	c.report.held.Add(int64(len(messages)))
+	defer c.report.held.Add(-int64(len(messages)))
+	if !handlers.Pure() || !c.OnError.Pure() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(l.ctx, cancel)()
+	}
+	if !c.memory.take(ctx) {
+		return append(earlier, source.Outcome{Err: api.Unavailability(context.Cause(ctx), 0)})
+	}
+	b := takeBench(len(messages))
+	defer b.leave()
+	defer b.round.End()
+	outcomes := c.runForCaller(ctx, handlers, b, messages, from, earlier[len(earlier):len(earlier)+len(messages)])
+	outcomes, commits := c.postNow(b, outcomes, from != nil)
+	c.memory.give()
+	if err := commits.Wait(); err != nil {
+		if from != nil {
+			outcomes = outcomes[:1]
+		}
+		for i := range outcomes {
+			outcomes[i] = source.Outcome{Err: api.Unavailability(err, 0)}
 		}
 	}
-	c.OnError.Run(ctx, failed)
-	for _, i := range b.senders {
-		if recovered, failure := c.leaveOnError(b.batch[i]); recovered {
-			outcomes[i].Err = nil
-		} else if failure != "" {
-			outcomes[i].Err = &described{error: outcomes[i].Err, text: outcomes[i].Err.Error() + failure}
+	succeeded := 0
+	for _, outcome := range outcomes {
+		if outcome.Err == nil {
+			succeeded++
 		}
 	}
+	c.report.processed.Add(int64(succeeded))
+	return earlier[:len(earlier)+len(outcomes)]
 }
 
-// postNow stores the parcels that there is room for, and fails the others.
-func (c *Container) postNow(parcels []destination.Parcel, outcomes []source.Outcome) (all store.Commits) {
-	for next := 0; next < len(parcels); {
-		n, commits, err := c.Poster.Post(parcels[next:])
+// runForCaller fills in the outcomes, and cuts them short where a connection ends.
+func (c *Container) runForCaller(ctx context.Context, handlers *chain.Chain, b *bench, messages []*api.Message, from *connection, outcomes []source.Outcome) []source.Outcome {
+	step, now := len(messages), time.Now()
+	if from != nil && (handlers.Has(chain.Bears) || c.OnError.Has(chain.Bears)) {
+		step = 1
+	}
+	for first := 0; first < len(messages); first += step {
+		terms := chain.Terms{Caller: true, Round: &b.round, Memory: from.recall(&c.memory)}
+		for i := first; i < first+step; i++ {
+			x := &b.exchanges[i]
+			complete(messages[i], now)
+			x.Reset(messages[i], terms)
+			if err := c.Destinations.CheckSize(messages[i]); err != nil {
+				x.Err = api.Reject(err)
+			}
+			b.batch = append(b.batch, x)
+		}
+		handlers.Run(ctx, b.batch[first:])
+		for i := first; i < first+step; i++ {
+			x := b.batch[i]
+			if outcomes[i] = (source.Outcome{}); x.Err != nil {
+				outcomes[i].Err = c.handleError(ctx, b.batch[i:i+1], messages[i])
+			}
+			c.memory.hold(x)
+			outcomes[i].Replies, outcomes[i].Close, b.parcels = x.Replies, x.Close, append(b.parcels, destination.Parcel{Sends: x.Sends})
+			if from == nil {
+				continue
+			}
+			if x.Remembered != nil {
+				from.memory = x.Remembered
+			}
+			if outcomes[i].Err != nil || x.Close {
+				return outcomes[:i+1]
+			}
+		}
+	}
+	return outcomes
+}
+
+// handleError runs on_error for one exchange that has failed, and returns the
+// failure unless that recovers it.
+func (c *Container) handleError(ctx context.Context, one []*chain.Exchange, original *api.Message) error {
+	x := one[0]
+	cause := c.describe(x)
+	c.report.failed(cause)
+	c.report.retryLines.Do(func() { c.Log.Warn("a call failed", "id", x.Message.ID, "error", cause) })
+	err := x.Err
+	c.enterOnError(x, original)
+	c.OnError.Run(ctx, one)
+	recovered, failure := c.leaveOnError(x)
+	if recovered {
+		return nil
+	}
+	return &described{error: err, text: cause + failure}
+}
+
+// postNow stores the parcels that there is room for. At the first that is
+// refused it cuts the outcomes short if ordered, and else fails it and goes on.
+func (c *Container) postNow(b *bench, outcomes []source.Outcome, ordered bool) (_ []source.Outcome, all store.Commits) {
+	for next := 0; next < len(b.parcels); next++ {
+		n, commits, err := c.Poster.Post(b.parcels[next:])
+		for _, x := range b.batch[next : next+n] {
+			c.memory.posted(x)
+		}
 		if all, next = append(all, commits...), next+n; err == nil {
 			break
 		}
 		if errors.Is(err, control.ErrFull) {
 			c.report.failed(err.Error())
 		}
-		outcomes[next] = source.Outcome{Err: api.Unavailability(err, time.Second)}
-		next++
+		if outcomes[next] = (source.Outcome{Err: api.Unavailability(err, time.Second)}); ordered {
+			return outcomes[:next+1], all
+		}
+		// What was dropped as a repeat may be a repeat of this.
+		for i := next + 1; i < len(b.parcels); i++ {
+			if b.batch[i].Follows() {
+				outcomes[i], b.parcels[i].Sends = outcomes[next], nil
+			}
+		}
 	}
-	return all
+	return outcomes, all
 }
 
 // described is an error with a text that holds no secret.

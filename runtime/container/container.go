@@ -14,14 +14,19 @@
 //	listener.price/blocked    behind a retry with the same order_by value
 //	listener.price/journal    see package destination
 //	listener.price/dead       its dead letters
+//	listener.price/state      what it remembers
 package container
 
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/aggregate"
 	"github.com/flowd/flowd/runtime/broker"
 	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/control"
@@ -36,6 +41,11 @@ import (
 type Config struct {
 	Owner          *model.Owner
 	Chain, OnError *chain.Chain
+	// Events has a source's chains for the events of its connections.
+	Events map[string]*chain.Chain
+	// Exclusive keeps what is emitted from running beside anything else.
+	Exclusive      bool
+	MaxMessageSize api.Size
 	Store          *store.Store
 	Wheel          *wheel.Wheel
 	Destinations   *destination.Set
@@ -50,17 +60,19 @@ type Config struct {
 type Container struct {
 	Config
 	// listener has the defaults for a source or trigger.
-	listener  *model.Listener
-	retries   *delays.Lanes
-	blocked   *store.Cursor
-	dead      *store.Cursor
-	deadQueue *destination.Destination
-	report    report
-	loop      atomic.Pointer[loop]
+	listener   *model.Listener
+	retries    *delays.Lanes
+	blocked    *store.Cursor
+	dead       *store.Cursor
+	deadQueue  *destination.Destination
+	collectors []*aggregate.Collector
+	memory     memory
+	report     report
+	loop       atomic.Pointer[loop]
 }
 
 // New returns a container that is stopped.
-func New(config Config) (_ *Container, err error) {
+func New(ctx context.Context, config Config) (_ *Container, err error) {
 	name := string(config.Owner.Ref)
 	c := &Container{
 		Config: config, listener: config.Owner.Listener,
@@ -73,9 +85,20 @@ func New(config Config) (_ *Container, err error) {
 	}
 	c.report.init(config.Log)
 	if config.Owner.DeadLetter != "" {
-		c.deadQueue, err = config.Destinations.Get(config.Owner.DeadLetter)
+		if c.deadQueue, err = config.Destinations.Get(config.Owner.DeadLetter); err != nil {
+			return nil, err
+		}
 	}
-	return c, err
+	if c.collectors, err = aggregate.Collectors(config.Store, config.Owner, config.MaxMessageSize); err != nil {
+		return nil, err
+	}
+	persists := slices.ContainsFunc(c.Chains(), func(handlers *chain.Chain) bool { return handlers.Has(chain.Persists) })
+	return c, c.memory.load(ctx, config.Store, name, persists)
+}
+
+// Chains returns all the owner's chains.
+func (c *Config) Chains() []*chain.Chain {
+	return append(slices.Collect(maps.Values(c.Events)), c.Chain, c.OnError)
 }
 
 // Feed is where a listener's messages come from.
@@ -124,6 +147,24 @@ func (c *Container) Idle() bool {
 		c.Store.Backlog(c.Cursors()...).Messages == 0 && c.report.held.Load() == 0
 }
 
+// Flush completes the open groups of the first aggregate handler that has any,
+// and says whether there was one.
+func (c *Container) Flush() bool {
+	for _, collector := range c.collectors {
+		if c.loop.Load() != nil && c.Store.Backlog(collector.Cursor()).Messages > 0 {
+			collector.Flush()
+			return true
+		}
+	}
+	return false
+}
+
+// Enqueue stores a message for the container to run as soon as it can.
+func (c *Container) Enqueue(message *api.Message) error {
+	complete(message, time.Now())
+	return c.postpone([]item{{emitted: message}}).Wait()
+}
+
 // DeadLettered counts the dead letters that it has made.
 func (c *Container) DeadLettered() int64 { return c.report.deadLettered.Load() }
 
@@ -134,7 +175,9 @@ func (c *Container) Replay(claims []store.Claim) store.Commits {
 	for i, claim := range claims {
 		record := claim.Moved()
 		record.Due, record.ExpiresAt = now, time.Time{}
-		record.Note = &broker.Note{Destination: record.Note.Destination, Origin: record.Note.Origin, Replayed: true}
+		note := *record.Note
+		note.Attempts, note.Death, note.Replayed = 0, nil, true
+		record.Note = &note
 		records[i] = record
 	}
 	return c.retries.Put(records)
@@ -146,6 +189,9 @@ func (c *Container) Status() control.OwnerStatus {
 	status.Retrying = c.Store.Backlog(c.retries.Cursors()...).Messages
 	status.Blocked = c.Store.Backlog(c.blocked).Messages
 	status.DeadLetters = c.Store.Backlog(c.dead).Messages
+	for _, collector := range c.collectors {
+		status.Aggregating += c.Store.Backlog(collector.Cursor()).Messages
+	}
 	if l := c.loop.Load(); l == nil {
 		status.State, status.Suspect = control.OwnerStopped, ""
 	} else {

@@ -42,6 +42,24 @@ func (it *item) weight() int {
 	return store.Weight(it.Record)
 }
 
+// stage is how many aggregate handlers the item is past.
+func (it *item) stage() int {
+	if it.Record == nil || it.Record.Note == nil {
+		return 0
+	}
+	return it.Record.Note.Stage
+}
+
+// cutStage is cut for the leading items that are of that stage.
+func cutStage(queue *[]item, n, stage int) []item {
+	for i := range min(n, len(*queue)) {
+		if (*queue)[i].stage() != stage {
+			return cut(queue, i)
+		}
+	}
+	return cut(queue, n)
+}
+
 // message returns the item as a chain sees it.
 func (c *Container) message(it *item) api.Message {
 	var m api.Message

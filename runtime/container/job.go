@@ -22,6 +22,7 @@ type job struct {
 	// postponed says to park the items without running them.
 	postponed bool
 
+	round     chain.Round
 	took      time.Duration
 	trouble   *trouble
 	succeeded int64
@@ -37,6 +38,8 @@ type bench struct {
 	parcels   []destination.Parcel
 	// senders has the index of each parcel's item.
 	senders []int
+	// round is a caller's. A job has its own, which outlives its bench.
+	round chain.Round
 }
 
 var benches = sync.Pool{New: func() any { return new(bench) }}
@@ -53,7 +56,7 @@ func takeBench(n int) *bench {
 func (b *bench) leave() {
 	var none api.Message
 	for i := range b.exchanges {
-		b.exchanges[i].Reset(&none)
+		b.exchanges[i].Reset(&none, chain.Terms{})
 	}
 	benches.Put(b)
 }
@@ -81,11 +84,16 @@ func (l *loop) work(j *job) {
 		l.report.processed.Add(j.succeeded)
 		l.Store.Ack(acks...)
 	}
+	j.round.End()
 	l.stored <- j
 }
 
 // process runs the chain, and starts the writes that follow from it.
 func (l *loop) process(j *job) error {
+	if !l.memory.take(l.ctx) {
+		return nil
+	}
+	defer l.memory.give()
 	if l.listener.Delivery == model.AtMostOnce {
 		if err := l.acknowledgeFirst(j.items); err != nil {
 			return err
@@ -93,11 +101,11 @@ func (l *loop) process(j *job) error {
 	}
 	b := takeBench(len(j.items))
 	defer b.leave()
-	started := time.Now()
+	started, terms := time.Now(), chain.Terms{Stage: j.items[0].stage(), Round: &j.round, Memory: l.memory.current}
 	for i := range j.items {
 		it, x := &j.items[i], &b.exchanges[i]
 		message := l.message(it)
-		x.Reset(&message)
+		x.Reset(&message, terms)
 		if x.Err = it.err; it.Record != nil && destination.Expired(it.Record, started) {
 			x.Err = errExpired
 		}
@@ -141,6 +149,7 @@ func (l *loop) post(j *job, b *bench) error {
 			if j.items[i].fate = finished; b.exchanges[i].Err == nil {
 				j.succeeded++
 			}
+			l.memory.posted(&b.exchanges[i])
 		}
 		if j.commits, parcels, senders = append(j.commits, commits...), parcels[n:], senders[n:]; n > 0 {
 			wait = shortest

@@ -47,8 +47,9 @@ type loop struct {
 	parkAt time.Time
 
 	workers workers
-	sizer   sizer
-	outage  outage
+	// sizers has one for each stage of the chain.
+	sizers []sizer
+	outage outage
 }
 
 func newLoop(ctx context.Context, c *Container, feed Feed) *loop {
@@ -57,14 +58,19 @@ func newLoop(ctx context.Context, c *Container, feed Feed) *loop {
 		ran: make(chan *job), stored: make(chan *job), due: make(chan []store.Claim),
 		submitted: make(chan *submission), wake: make(chan struct{}, 1),
 		workers: workers{least: c.listener.MinWorkers, most: c.listener.MaxWorkers, linger: c.listener.ScaleDownAfter},
-		sizer:   newSizer(c.Chain.Batches()),
 		outage:  outage{backoff: c.Owner.Backoff, report: &c.report},
 	}
 	l.hurried, l.hurry = context.WithCancel(ctx)
 	l.stopping, l.stop = context.WithCancel(ctx)
 	l.order = newOrder(l)
+	for stage := range len(c.collectors) + 1 {
+		l.sizers = append(l.sizers, newSizer(c.Chain.Batches(stage) && !c.memory.shared()))
+	}
 	return l
 }
+
+// sizer returns that of a stage, which may be one that the chain no longer has.
+func (l *loop) sizer(stage int) *sizer { return &l.sizers[min(stage, len(l.sizers)-1)] }
 
 func (l *loop) run() {
 	defer close(l.stopped)
@@ -74,6 +80,9 @@ func (l *loop) run() {
 	defer context.AfterFunc(l.hurried, func() { store.Nudge(l.wake) })()
 	if l.order.recover() == nil {
 		retries.Go(func() { l.retries.Run(l.stopping, l.comeDue) })
+		for _, collector := range l.collectors {
+			retries.Go(func() { collector.Run(l.stopping, l.Wheel, l.retries.Put) })
+		}
 	} else {
 		l.stop()
 	}
@@ -177,16 +186,19 @@ func (l *loop) schedule(now time.Time) {
 	}
 	for l.workers.free() > 0 && len(l.waited)+len(l.ready) > 0 {
 		// What there is, is spread over the free workers.
-		n := min(l.sizer.size, (len(l.waited)+len(l.ready)-1)/l.workers.free()+1)
-		items := cut(&l.waited, n)
-		if len(items) == 0 {
-			items = cut(&l.ready, n)
-		} else {
-			items = append(items, cut(&l.ready, n-len(items))...)
+		queue := &l.waited
+		if len(l.waited) == 0 {
+			queue = &l.ready
+		}
+		stage := (*queue)[0].stage()
+		n := min(l.sizer(stage).size, (len(l.waited)+len(l.ready)-1)/l.workers.free()+1)
+		items := cutStage(queue, n, stage)
+		if len(l.waited) == 0 {
+			items = append(items, cutStage(&l.ready, n-len(items), stage)...)
 		}
 		l.start(&job{items: items})
 	}
-	l.ask(min(l.sizer.size*l.workers.free(), l.room()))
+	l.ask(min(l.sizer(0).size*l.workers.free(), l.room()))
 }
 
 // probe tries one message. Probes take turns between those that have waited
@@ -267,18 +279,22 @@ func (l *loop) start(j *job) {
 	if l.outage.active && !j.postponed {
 		j.probe, l.outage.probing = true, true
 	}
-	if j.submission == nil {
+	if l.needsWorker(j) {
 		l.workers.take()
 	}
 	l.jobs++
 	go l.work(j)
 }
 
+// needsWorker says whether a job counts against the concurrency. A source's
+// submissions run beside each other.
+func (l *loop) needsWorker(j *job) bool { return j.submission == nil || l.Exclusive && !j.postponed }
+
 // jobRan frees a job's worker, and puts what it left unfinished back in line.
 func (l *loop) jobRan(j *job) {
 	now := time.Now()
 	if !j.postponed {
-		l.sizer.observe(len(j.items), j.took)
+		l.sizer(j.items[0].stage()).observe(len(j.items), j.took)
 		l.outage.observe(j.probe, j.trouble, now)
 	}
 	var again, waited []item
@@ -291,11 +307,13 @@ func (l *loop) jobRan(j *job) {
 			again = append(again, it)
 		}
 	}
+	if l.needsWorker(j) {
+		l.workers.give(now)
+	}
 	if s := j.submission; s != nil {
 		s.running, s.pending = false, prepend(again, s.pending)
 		return
 	}
-	l.workers.give(now)
 	l.waited, l.ready = prepend(waited, l.waited), prepend(again, l.ready)
 }
 

@@ -3,6 +3,7 @@ package container
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"hash/maphash"
 	"math"
 
@@ -65,6 +66,20 @@ func (o *order) full() bool  { return len(o.keys) >= maxKeys }
 // keyOf sets the item's key, and returns its state. An item whose key cannot
 // be read is rejected, in turn with the others of its kind.
 func (o *order) keyOf(it *item) *key {
+	it.key = maphash.Bytes(o.seed, o.valueOf(it))
+	k := o.keys[it.key]
+	if k == nil {
+		k = &key{}
+		o.keys[it.key] = k
+	}
+	return k
+}
+
+// valueOf returns the item's order_by value. Groups go by their own key.
+func (o *order) valueOf(it *item) []byte {
+	if stage := it.stage(); stage > 0 {
+		return fmt.Appendf(nil, "group %d %s", stage, it.Record.Note.Group)
+	}
 	o.scope = model.Scope{Message: o.message(it)}
 	value, err := o.listener.Key.Eval(&o.scope)
 	if err != nil {
@@ -72,15 +87,9 @@ func (o *order) keyOf(it *item) *key {
 	}
 	// Senders differ in what they escape.
 	if text := ""; bytes.IndexByte(value, '\\') >= 0 && json.Unmarshal(value, &text) == nil {
-		value = []byte(`"` + text + `"`)
+		return []byte(`"` + text + `"`)
 	}
-	it.key = maphash.Bytes(o.seed, value)
-	k := o.keys[it.key]
-	if k == nil {
-		k = &key{}
-		o.keys[it.key] = k
-	}
-	return k
+	return value
 }
 
 func holdsKey(record *broker.Record) bool { return record.Note != nil && record.Note.Retry }

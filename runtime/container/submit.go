@@ -114,12 +114,12 @@ func (l *loop) scheduleSubmissions(now time.Time) {
 		switch {
 		case withdrawn || late:
 			j.items, j.postponed = cut(&s.pending, len(s.pending)), true
-		case !l.outage.allows(now), l.outage.active && len(l.waited) > 0 && l.outage.probes%2 == 0:
+		case !l.outage.allows(now), l.outage.active && len(l.waited) > 0 && l.outage.probes%2 == 0, l.Exclusive && l.workers.free() == 0:
 			return false
 		case l.outage.active:
 			j.items = cut(&s.pending, 1)
 		default:
-			j.items = cut(&s.pending, l.sizer.size)
+			j.items = cut(&s.pending, l.sizer(0).size)
 		}
 		s.running, s.jobs = true, s.jobs+1
 		l.start(j)

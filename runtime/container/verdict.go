@@ -54,6 +54,9 @@ func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
 			l.bury(x, record)
 			exact = exact || len(x.Sends) == 1 && x.Err != nil
 		}
+		if l.memory.hold(x); x.Again {
+			x.Sends = append(x.Sends, l.rerun(&j.items[i]))
+		}
 		parcel := destination.Parcel{Sends: x.Sends}
 		if exact {
 			parcel.Settles = j.items[i].Receipt()
@@ -147,9 +150,10 @@ func (c *Container) describe(x *chain.Exchange) string {
 
 // enterOnError starts x anew for on_error, with the message as it first came.
 func (c *Container) enterOnError(x *chain.Exchange, original *api.Message) {
-	fault, caller := &model.Fault{Message: c.cause(x.Err), Handler: x.At.Name}, x.Caller
-	x.Reset(original)
-	x.Error, x.Caller = fault, caller
+	fault, terms := &model.Fault{Message: c.cause(x.Err), Handler: x.At.Name}, x.Terms
+	terms.Stage = 0
+	x.Reset(original, terms)
+	x.Error = fault
 }
 
 // leaveOnError says whether on_error has handled the failure. If it failed
@@ -158,7 +162,7 @@ func (c *Container) leaveOnError(x *chain.Exchange) (recovered bool, failure str
 	if x.Err == nil || errors.Is(x.Err, errExpired) {
 		return x.Recovered, ""
 	}
-	x.Sends, x.Replies = x.Sends[:0], nil
+	x.Held = chain.Held{Sends: x.Sends[:0]}
 	return false, "; then on_error failed: " + c.describe(x)
 }
 

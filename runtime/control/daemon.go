@@ -74,6 +74,8 @@ type Daemon interface {
 	Start(ctx context.Context, owner model.Ref) error
 	// Stop stops an owner, and returns once its work in flight is done.
 	Stop(ctx context.Context, owner model.Ref) error
+	// Fire has a running trigger run once, and returns when that is on disk.
+	Fire(ctx context.Context, trigger model.Ref) error
 	// Delete removes orphaned state, by the name that Status.Orphans gives, or
 	// a subscription that no listener has, as "topic.NAME/SUBSCRIPTION".
 	Delete(ctx context.Context, name string) error

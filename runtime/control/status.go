@@ -67,6 +67,10 @@ type OwnerStatus struct {
 	// attempt, or behind one with the same order_by value.
 	Retrying int64 `json:"retrying"`
 	Blocked  int64 `json:"blocked"`
+	// Aggregating counts the messages whose group is not complete, and Armed
+	// the keys for which a running deadline trigger is to fire.
+	Aggregating int64 `json:"aggregating"`
+	Armed       int64 `json:"armed"`
 	// DeadLetters counts those kept with the owner now.
 	DeadLetters int64  `json:"dead_letters"`
 	LastError   string `json:"last_error,omitempty"`

@@ -24,13 +24,13 @@ func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error
 		var needed reservation
 		for _, send := range parcels[n].Sends {
 			d := send.To
-			if d == nil || send.Forced {
-				continue
-			}
-			if p.FromOutside && d.Persistent {
+			if p.FromOutside && !send.Forced && (send.Log != nil || d != nil && d.Persistent) {
 				if err := p.set.store.Room(); err != nil {
 					return n, reserved, control.Errorf(control.ErrFull, "%w", err)
 				}
+			}
+			if d == nil || send.Forced {
+				continue
 			}
 			if send.Record.Dedupe != "" && d.ids.Full() {
 				return n, reserved, control.Errorf(control.ErrFull, "%s remembers %d ids, and can take no more: shorten its dedupe_window", d.Ref, store.MaxMarks)

@@ -83,10 +83,11 @@ func DeadLetters(s *store.Store, of model.Ref) *store.Cursor {
 	return s.Log(string(of) + DeadSuffix).Only()
 }
 
-// What ends the name of a log of dead letters, and of one of ids.
+// What ends the name of a log of dead letters, of ids, and of an owner's state.
 const (
-	DeadSuffix = "/dead"
-	IDsSuffix  = "/ids"
+	DeadSuffix  = "/dead"
+	IDsSuffix   = "/ids"
+	StateSuffix = "/state"
 )
 
 // IsTopic says whether it is a topic.

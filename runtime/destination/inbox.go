@@ -50,6 +50,6 @@ func (s *Set) PrepareReply(address string, m *api.Message, sender model.Ref) (se
 	} else {
 		send, err = Send{Record: new(broker.RecordOf(m)), Inbox: address}, s.CheckSize(m)
 	}
-	send.Last = true
+	send.Rank = Closing
 	return send, err
 }

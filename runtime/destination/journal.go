@@ -23,32 +23,47 @@ func address(send Send) {
 	if send.Record.Note != nil {
 		note = *send.Record.Note
 	}
-	note.Target, note.Last = send.Log.Name(), send.Last
+	note.Target, note.Rank = send.Log.Name(), int(send.Rank)
 	send.Record.Note = &note
 }
 
-// relay moves records from a journal to their logs, and then ships last.
-func (s *Set) relay(claims []store.Claim, last *plan, reserved reservation) (store.Commits, error) {
-	var first plan
-	for _, claim := range claims {
-		record, stage := claim.Moved(), &first
-		note := *record.Note
-		if note.Last {
-			stage = last
+// writeJournal ships a plan, empties it, and claims what it put in the journal.
+func (p *Poster) writeJournal(first *plan) (claims []store.Claim, err error) {
+	if err := first.ship().Wait(); err != nil {
+		return nil, err
+	}
+	journal := p.journal()
+	for _, s := range first.shipments {
+		if s.log == journal.Log() {
+			claims = journal.Claim(claims, s.records...)
 		}
-		stage.add(s.store.Log(note.Target), record)
-		note.Target, note.Last, record.Note = "", false, nil
+	}
+	*first = plan{}
+	return claims, nil
+}
+
+// relay adds records from a journal to the stages, and ships those in turn. It
+// blocks until the last is under way, so that later sends come after these.
+func (s *Set) relay(claims []store.Claim, stages *[ranks]plan, reserved reservation) (store.Commits, error) {
+	for _, claim := range claims {
+		record := claim.Moved()
+		note := *record.Note
+		stages[note.Rank].add(s.store.Log(note.Target), record)
+		note.Target, note.Rank, record.Note = "", 0, nil
 		if note != (broker.Note{}) {
 			record.Note = new(note)
 		}
 	}
-	if len(last.shipments) == 0 {
-		return s.redeem(reserved, &first), nil
+	last := ranks - 1
+	for last > Plain && len(stages[last].shipments) == 0 {
+		last--
 	}
-	if err := first.ship().Wait(); err != nil {
-		return nil, err
+	for rank := range last {
+		if err := stages[rank].ship().Wait(); err != nil {
+			return nil, err
+		}
 	}
-	return s.redeem(reserved, last), nil
+	return s.redeem(reserved, &stages[last]), nil
 }
 
 func (s *Set) relayJournals(ctx context.Context) error {
@@ -64,7 +79,7 @@ func (s *Set) relayJournals(ctx context.Context) error {
 			}
 			claims = log.Only().Claim(claims, records...)
 		}
-		commits, err := s.relay(claims, &plan{}, nil)
+		commits, err := s.relay(claims, new([ranks]plan), nil)
 		if err == nil {
 			err = commits.Wait()
 		}

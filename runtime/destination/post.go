@@ -1,7 +1,6 @@
 package destination
 
 import (
-	"slices"
 	"time"
 
 	"github.com/flowd/flowd/runtime/broker"
@@ -44,7 +43,7 @@ func (p *Poster) Post(parcels []Parcel) (int, store.Commits, error) {
 	n, reserved, refusal := p.admit(parcels)
 	parcels = parcels[:n]
 	repeats, staged, journaled := p.route(parcels)
-	var first, last plan
+	var stages [ranks]plan
 	var answers []Send
 	var direct []*broker.Record
 	for _, parcel := range parcels {
@@ -59,26 +58,28 @@ func (p *Poster) Post(parcels []Parcel) (int, store.Commits, error) {
 				if direct, log = append(direct, send.Record), send.Log; journaled {
 					address(send)
 				}
-			case send.Last && staged:
-				last.add(send.Log, send.Record)
+			case staged:
+				stages[send.Rank].add(send.Log, send.Record)
 			default:
-				first.add(send.Log, send.Record)
+				stages[Plain].add(send.Log, send.Record)
 			}
 		}
 		if len(direct) > 0 {
 			if direct[len(direct)-1].Settles = parcel.Settles; journaled {
 				log = p.journal().Log()
 			}
-			first.add(log, direct...)
+			stages[Plain].add(log, direct...)
 		}
 	}
 
 	var commits store.Commits
+	var journal []store.Claim
 	var err error
-	if journaled || staged {
-		commits, err = p.inStages(&first, &last, reserved)
-	} else {
-		commits = p.set.redeem(reserved, &first)
+	if journaled {
+		journal, err = p.writeJournal(&stages[Plain])
+	}
+	if err == nil {
+		commits, err = p.set.relay(journal, &stages, reserved)
 	}
 	if err == nil && len(answers) > 0 {
 		if err = commits.Wait(); err == nil {
@@ -119,24 +120,13 @@ func (p *Poster) route(parcels []Parcel) (repeats []Send, staged, journaled bool
 			if send.Log == nil {
 				continue
 			}
+			if send.Stamped {
+				send.Record.Until = now.Round(0)
+			}
 			journaled = journaled || parcel.Settles.Cursor != "" && only != nil && only != send.Log
-			staged = staged || send.Last && len(parcel.Sends) > 1
+			staged = staged || send.Rank != Plain && len(parcel.Sends) > 1
 			only = send.Log
 		}
 	}
 	return repeats, staged, journaled
-}
-
-// inStages ships first, and once that is on disk what it put in the journal,
-// and then last. It blocks, so that the poster's next sends come after these.
-func (p *Poster) inStages(first, last *plan, reserved reservation) (store.Commits, error) {
-	if err := first.ship().Wait(); err != nil {
-		return nil, err
-	}
-	journal := p.journal()
-	var claims []store.Claim
-	for _, s := range slices.DeleteFunc(first.shipments, func(s *shipment) bool { return s.log != journal.Log() }) {
-		claims = journal.Claim(claims, s.records...)
-	}
-	return p.set.relay(claims, last, reserved)
 }

@@ -18,9 +18,24 @@ type Send struct {
 	Inbox  string
 	// Forced sends are never refused for lack of room.
 	Forced bool
-	// Last makes it wait until the parcel's other sends are on disk.
-	Last bool
+	// Stamped has the record's Until set to the moment that it is posted.
+	Stamped bool
+	Rank    Rank
 }
+
+// Rank orders a parcel's sends: each waits until those of a lower rank are on
+// disk. So a crash between them repeats work, and never skips any.
+type Rank int
+
+const (
+	// Plain is the rank of a message.
+	Plain Rank = iota
+	// Closing is that of what says that the work is done: a reply, or the state.
+	Closing
+	// Sealing is that of what keeps the work from being done again: a mark.
+	Sealing
+	ranks
+)
 
 // Options are what a sender can ask for.
 type Options struct {

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/flowd/flowd/runtime/model"
 )
 
@@ -50,7 +48,7 @@ func sendsOf(definition *model.Definition) map[model.Ref][]model.Ref {
 	var replyTargets []model.Ref
 	next, repliers := map[model.Ref][]model.Ref{}, map[model.Ref]bool{}
 	for _, owner := range definition.Owners {
-		model.Walk(slices.Concat(owner.Chain, owner.OnError), func(handler *model.Handler) {
+		model.Walk(owner.Handlers(), func(handler *model.Handler) {
 			replyTargets = append(replyTargets, handler.Names["reply_to"]...)
 			if owner.Listener != nil {
 				from := owner.Listener.From

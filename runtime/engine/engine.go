@@ -162,8 +162,10 @@ func (e *Engine) Drain(ctx context.Context) error {
 	}
 	var stuck []string
 	for _, own := range e.owners {
-		for _, site := range slices.Concat(own.container.Chain.Busy(), own.container.OnError.Busy()) {
-			stuck = append(stuck, fmt.Sprintf("%s in %s", own.Ref, site))
+		for _, handlers := range own.chains {
+			for _, site := range handlers.Busy() {
+				stuck = append(stuck, fmt.Sprintf("%s in %s", own.Ref, site))
+			}
 		}
 		if own.halting.Load() && !slices.ContainsFunc(stuck, func(s string) bool { return strings.HasPrefix(s, string(own.Ref)+" ") }) {
 			stuck = append(stuck, string(own.Ref))

@@ -9,7 +9,7 @@ import (
 )
 
 // AwaitIdle returns once the sources that end have ended, and no running
-// listener has anything to do or to retry. Delayed messages that are not yet
+// listener has anything to do, to aggregate or to retry. Delayed messages that are not yet
 // due are left for a later run.
 func (e *Engine) AwaitIdle(ctx context.Context) error {
 	ticker := time.NewTicker(5 * time.Millisecond)
@@ -30,6 +30,10 @@ func (e *Engine) AwaitIdle(ctx context.Context) error {
 			tidied = false
 			continue
 		}
+		if e.flush() {
+			tidied = false
+			continue
+		}
 		if tidied {
 			return nil
 		}
@@ -41,8 +45,24 @@ func (e *Engine) AwaitIdle(ctx context.Context) error {
 	}
 }
 
+// flush completes some open groups, if there are any: first those of sources,
+// which may add to the others.
+func (e *Engine) flush() bool {
+	for _, own := range slices.Backward(e.owners) {
+		if own.container.Flush() {
+			return true
+		}
+	}
+	return false
+}
+
 func (o *owner) busy() bool {
-	return o.intake != nil && o.intake.awaited.Load() || !o.container.Idle()
+	if o.intake != nil {
+		if _, resting := o.intake.waiting(); !resting {
+			return true
+		}
+	}
+	return !o.container.Idle()
 }
 
 // Unfinished names the owners that keep the engine from being idle.

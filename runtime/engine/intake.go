@@ -28,6 +28,8 @@ type intake struct {
 	// awaited says that it is running and will end by itself.
 	awaited, finished atomic.Bool
 	lastError         atomic.Pointer[string]
+	// waiter is set while one runs.
+	waiter atomic.Pointer[source.Waiter]
 }
 
 func (i *intake) open() (err error) {
@@ -43,7 +45,7 @@ func (i *intake) open() (err error) {
 	if !known {
 		return fmt.Errorf("there is no %s %q", i.owner.Ref.Kind(), i.owner.Type)
 	}
-	opened, err := kind.New(source.Env{Env: i.owner.env(), UntilIdle: options.UntilIdle}, i.owner.Config)
+	opened, err := kind.New(source.Env{Env: i.owner.env(), UntilIdle: options.UntilIdle, Store: i.owner.engine.store, Backlog: i.owner.backlog}, i.owner.Config)
 	if err == nil {
 		i.source = opened
 	}
@@ -55,7 +57,11 @@ func (i *intake) start() {
 	ctx, i.cancel = context.WithCancel(i.owner.engine.work)
 	i.awaited.Store(i.source.Finite())
 	i.finished.Store(false)
+	if waiter, ok := i.source.(source.Waiter); ok {
+		i.waiter.Store(&waiter)
+	}
 	i.running.Go(func() {
+		defer i.waiter.Store(nil)
 		defer i.awaited.Store(false)
 		i.run(ctx)
 	})
@@ -86,6 +92,14 @@ func (i *intake) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// waiting is source.Waiter's, for any source.
+func (i *intake) waiting() (pending int64, resting bool) {
+	if waiter := i.waiter.Load(); waiter != nil {
+		return (*waiter).Waiting()
+	}
+	return 0, !i.awaited.Load()
 }
 
 func (i *intake) stop() {

@@ -54,7 +54,7 @@ func (e *Engine) orphans() []control.Orphan {
 			for _, cursor := range log.Cursors() {
 				deepest = max(deepest, e.store.Backlog(cursor).Messages)
 			}
-			if !strings.HasSuffix(log.Name(), destination.IDsSuffix) {
+			if !strings.HasSuffix(log.Name(), destination.IDsSuffix) && !strings.HasSuffix(log.Name(), destination.StateSuffix) {
 				orphan.Messages += deepest
 			}
 		}

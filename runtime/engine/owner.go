@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/flowd/flowd/runtime/destination"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/selector"
+	"github.com/flowd/flowd/runtime/trigger"
 )
 
 // The waves in which the owners of one phase start.
@@ -54,22 +57,36 @@ func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]map[model.Ref]
 	if o.Listener != nil {
 		poster.Cycle = cycles[o.Listener.From]
 	}
-	for _, handlers := range [][]*model.Handler{o.Chain, o.OnError} {
-		built, err := chain.New(ctx, chain.Env{Env: o.env(), Types: e.options.Handlers, Destinations: e.destinations, Poster: poster}, handlers)
-		if err != nil {
-			return err
-		}
-		o.chains = append(o.chains, built)
-		model.Walk(handlers, func(handler *model.Handler) {
-			if handler.Type == "request" {
-				o.wave = requesters
+	counts := map[string]int{}
+	env := chain.Env{Env: o.env(), Types: e.options.Handlers, Destinations: e.destinations, Poster: poster, Store: e.store, Count: func(name string) int {
+		counts[name]++
+		return counts[name]
+	}}
+	build := func(handlers []*model.Handler) (built *chain.Chain) {
+		if err == nil {
+			if built, err = chain.New(ctx, env, handlers); err == nil {
+				o.chains = append(o.chains, built)
 			}
-		})
+		}
+		return built
 	}
-	o.container, err = container.New(container.Config{
-		Owner: o.Owner, Chain: o.chains[0], OnError: o.chains[1], Store: e.store, Wheel: e.options.Wheel,
-		Destinations: e.destinations, Poster: poster, Log: o.log, Redact: e.redact,
+	config := container.Config{
+		Owner: o.Owner, Chain: build(o.Chain), OnError: build(o.OnError), Events: map[string]*chain.Chain{},
+		Exclusive: o.Ref.Kind() == model.KindTrigger && !trigger.Overlaps(o.Config), MaxMessageSize: env.MaxMessageSize,
+		Store: e.store, Wheel: e.options.Wheel, Destinations: e.destinations, Poster: poster, Log: o.log, Redact: e.redact,
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Events)) {
+		config.Events[name] = build(o.Events[name])
+	}
+	if err != nil {
+		return err
+	}
+	model.Walk(o.Handlers(), func(handler *model.Handler) {
+		if handler.Type == "request" {
+			o.wave = requesters
+		}
 	})
+	o.container, err = container.New(ctx, config)
 	if err != nil || o.Listener != nil {
 		return err
 	}

@@ -40,6 +40,7 @@ func (o *owner) status() control.OwnerStatus {
 	if status.Type = o.Type; status.State == control.OwnerRunning && o.intake.finished.Load() {
 		status.State = control.OwnerFinished
 	}
+	status.Armed, _ = o.intake.waiting()
 	if cause := o.intake.lastError.Load(); cause != nil && status.LastError == "" {
 		status.LastError = *cause
 	}

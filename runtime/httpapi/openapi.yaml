@@ -143,6 +143,9 @@ paths:
   /v1/sources/{name}/stop: *stop
   /v1/triggers/{name}/start: *start
   /v1/triggers/{name}/stop: *stop
+  /v1/triggers/{name}/fire:
+    parameters: [*name]
+    post: { summary: Have it run once now. The answer comes when the firing is on disk., responses: *done }
 
   /v1/orphans/{orphan}:
     parameters:
@@ -292,6 +295,8 @@ components:
         failures: *count
         retrying: *count
         blocked: *count
+        aggregating: *count
+        armed: *count
         dead_letters: *count
         last_error: *text
         suspect: { type: string, description: The id of the only message that keeps failing. }

@@ -12,6 +12,8 @@ func (s *Server) start(c *call) error { return c.done(s.daemon.Start(c.r.Context
 
 func (s *Server) stop(c *call) error { return c.done(s.daemon.Stop(c.r.Context(), c.ref)) }
 
+func (s *Server) fire(c *call) error { return c.done(s.daemon.Fire(c.r.Context(), c.ref)) }
+
 func (s *Server) unsubscribe(c *call) error {
 	return c.done(s.daemon.Delete(c.r.Context(), string(c.ref)+"/"+c.r.PathValue("subscription")))
 }

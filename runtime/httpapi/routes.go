@@ -47,6 +47,7 @@ func routes() []route {
 		{pattern: "DELETE /v1/dead-letters", serve: counted(control.Daemon.PurgeDeadLetters), query: deadLetter},
 		{pattern: "POST /v1/dead-letters/replay", serve: counted(control.Daemon.Replay), query: deadLetter},
 		{pattern: "DELETE /v1/orphans/{orphan...}", serve: (*Server).deleteOrphan},
+		{pattern: "POST /v1/triggers/{name}/fire", serve: (*Server).fire, kind: model.KindTrigger},
 		{pattern: "GET /v1/status", serve: (*Server).status},
 		{pattern: "GET /v1/openapi.yaml", serve: (*Server).describe},
 		{pattern: "GET /healthz", serve: (*Server).healthy, open: true},

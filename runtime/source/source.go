@@ -5,8 +5,10 @@ package source
 
 import (
 	"context"
+	"time"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/store"
 )
 
 // Env is what the engine tells a source.
@@ -15,6 +17,17 @@ type Env struct {
 	// UntilIdle asks a source that could wait for more input, as one that
 	// follows a file does, to end once it has read what is there.
 	UntilIdle bool
+	// Store and Backlog are for a trigger that handlers feed. Backlog says
+	// whether listeners with such handlers, working or stopped, have yet to
+	// finish messages that were sent before a time.
+	Store   *store.Store
+	Backlog func(ctx context.Context, before time.Time) (working, stopped bool, err error)
+}
+
+// Waiter is a source that runs without end on what the flow itself gives it.
+type Waiter interface {
+	// Waiting returns how much it has yet to emit, and whether none is due.
+	Waiting() (pending int64, resting bool)
 }
 
 // Type is a kind of source or trigger.

@@ -1,6 +1,10 @@
 package store
 
-import "github.com/flowd/flowd/runtime/broker"
+import (
+	"encoding/binary"
+
+	"github.com/flowd/flowd/runtime/broker"
+)
 
 // Claim is a pending record that someone is working on. It ends when the
 // record is acknowledged, settled or released.
@@ -18,6 +22,37 @@ func (c Claim) Receipt() broker.Receipt {
 		return broker.Receipt{}
 	}
 	return broker.Receipt{Cursor: c.Cursor.id, Seq: c.Record.Seq, Size: len(c.Record.Body)}
+}
+
+// ReceiptFor returns one receipt for records of the cursor, given in order.
+func (c *Cursor) ReceiptFor(records []*broker.Record) broker.Receipt {
+	receipt := broker.Receipt{Cursor: c.id, Seq: records[0].Seq}
+	var also []byte
+	for i, record := range records {
+		if receipt.Size += len(record.Body); i > 0 {
+			also = binary.AppendUvarint(also, record.Seq-records[i-1].Seq)
+		}
+	}
+	receipt.Also = string(also)
+	return receipt
+}
+
+func (c *Cursor) settle(receipt broker.Receipt) {
+	c.ack(receipt.Seq, receipt.Size)
+	for seq, also := receipt.Seq, []byte(receipt.Also); len(also) > 0; {
+		distance, n := binary.Uvarint(also)
+		if n <= 0 {
+			return
+		}
+		seq, also = seq+distance, also[n:]
+		c.ack(seq, 0)
+	}
+}
+
+// passTo acknowledges all before the log's newest record. Nothing else may have
+// acknowledged any.
+func (c *Cursor) passTo(newest *broker.Record) {
+	c.floor, c.bytes = newest.Seq-1, c.log.bytes-int64(len(newest.Body))
 }
 
 // Moved returns a copy of the record that, once appended to a log, takes its

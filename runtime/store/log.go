@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"sync/atomic"
 
@@ -27,6 +28,8 @@ type Log struct {
 	trimmed  uint64
 	cursors  map[string]*Cursor
 	fleeting bool
+	// latest says that each record replaces the one before.
+	latest   bool
 	dirty    bool
 	groups   []*Commit // waiting, oldest first
 	writing  *Commit
@@ -79,6 +82,18 @@ func (l *Log) Fleeting() {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	l.fleeting = true
+}
+
+// Latest returns the newest record, or nil. From then on the log keeps only
+// its newest.
+func (l *Log) Latest(ctx context.Context) (*broker.Record, error) {
+	records, _, err := l.Only().Read(ctx, l.Last(), 1, 1)
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	if l.latest = true; len(records) == 0 {
+		return nil, err
+	}
+	return records[0], nil
 }
 
 // Append queues the records, which become the log's, behind all that were
@@ -213,7 +228,7 @@ func (l *Log) stored(records []*broker.Record) {
 				settled = s.cursors[receipt.Cursor]
 			}
 			if settled != nil {
-				settled.ack(receipt.Seq, receipt.Size)
+				settled.settle(receipt)
 			}
 		}
 		if record.Dedupe != "" {
@@ -221,7 +236,9 @@ func (l *Log) stored(records []*broker.Record) {
 		}
 		l.expiries.note(record)
 	}
-	l.last.Store(seq)
+	if l.last.Store(seq); l.latest {
+		l.only().passTo(records[len(records)-1])
+	}
 	l.cache(records)
 	s.changes++
 	s.touch(l)

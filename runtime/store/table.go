@@ -86,6 +86,15 @@ func (t *Table) Reserve(id string, now time.Time) bool {
 	return true
 }
 
+// Has says whether a record with that id was stored within the window.
+func (t *Table) Has(id string, now time.Time) bool {
+	key := markOf(id)
+	t.log.store.mu.Lock()
+	defer t.log.store.mu.Unlock()
+	stored := t.marks[key]
+	return stored != 0 && now.UnixNano()-stored < int64(t.window)
+}
+
 // Await returns once the record that reserved id is on disk.
 func (t *Table) Await(id string) error {
 	key, s := markOf(id), t.log.store

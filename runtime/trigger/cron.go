@@ -30,6 +30,12 @@ func (c *cronConfig) Check() error {
 	return err
 }
 
+// Overlaps says whether a trigger's config lets its firings run side by side.
+func Overlaps(config api.Config) bool {
+	settings, err := api.Decode[cronConfig](config)
+	return err == nil && settings.Overlap == overlapAllow
+}
+
 // Cron returns the trigger type that fires on a cron schedule.
 func Cron(w *wheel.Wheel) source.Type {
 	booted := new(sync.Map)

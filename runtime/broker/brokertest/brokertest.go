@@ -131,7 +131,7 @@ func keepsFields(t *trial) {
 			ExpiresAt: time.Unix(1<<40, 5), Sender: "listener.a", Dedupe: "queue.a/ids", Due: time.Unix(0, 0), Until: time.Unix(-5, 3),
 			Settles: broker.Receipt{Cursor: "topic.a/4 b~", Seq: 1<<53 + 1, Size: 7},
 			Note: &broker.Note{
-				Destination: "topic.a", Subscription: "b", Attempts: 2, Retry: true, Replayed: true, Target: "queue.b/4", Last: true,
+				Destination: "topic.a", Subscription: "b", Attempts: 2, Retry: true, Replayed: true, Target: "queue.b/4", Rank: 1,
 				Origin:  &api.Origin{File: "é\n", Line: 3, Query: map[string]string{"": " "}},
 				Suspect: &broker.Suspect{Handler: "a.hcl:3", Since: at.UTC(), Probes: 1},
 				Death:   &broker.Death{Kind: "failed", Cause: "one\r\ntwo", At: at.UTC()},

@@ -18,7 +18,7 @@ func Recover() chain.Type {
 		New: func(context.Context, chain.Env, *model.Handler) (chain.Step, error) {
 			return chain.StepFunc(func(_ context.Context, batch []*chain.Exchange) {
 				for _, x := range batch {
-					x.Recovered = true
+					x.Whole().Recovered = true
 				}
 			}), nil
 		},

@@ -116,6 +116,14 @@ func (c *Client) Start(ctx context.Context, owner model.Ref) error {
 	return c.do(ctx, request{method: http.MethodPost, path: pathOf(owner) + "/start"}, nil)
 }
 
+// Fire has a trigger run once now.
+func (c *Client) Fire(ctx context.Context, trigger model.Ref) error {
+	if trigger.Kind() != model.KindTrigger {
+		return control.Errorf(control.ErrInvalid, "%s is not a trigger", trigger)
+	}
+	return c.do(ctx, request{method: http.MethodPost, path: pathOf(trigger) + "/fire"}, nil)
+}
+
 // Stop stops an owner, and returns once its work in flight is done.
 func (c *Client) Stop(ctx context.Context, owner model.Ref) error {
 	return c.do(ctx, request{method: http.MethodPost, path: pathOf(owner) + "/stop"}, nil)

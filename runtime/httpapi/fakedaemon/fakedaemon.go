@@ -198,6 +198,12 @@ func (d *Daemon) Start(_ context.Context, owner model.Ref) error {
 	return find(owner)
 }
 
+// Fire implements control.Daemon.
+func (d *Daemon) Fire(_ context.Context, trigger model.Ref) error {
+	defer d.enter("fire", trigger)()
+	return find(trigger)
+}
+
 // Stop implements control.Daemon.
 func (d *Daemon) Stop(_ context.Context, owner model.Ref) error {
 	defer d.enter("stop", owner)()

@@ -28,6 +28,15 @@ func stopCommand() *cobra.Command {
 	})
 }
 
+func fireCommand() *cobra.Command {
+	return ownerCommand((*client.Client).Fire, "Fired", &cobra.Command{
+		Use:     "fire TRIGGER",
+		Short:   "Run a cron or timer trigger now",
+		Long:    "Have a cron or timer trigger run once now, beside its schedule. The command returns when the firing is on disk.",
+		Example: "  flowd fire trigger.nightly",
+	})
+}
+
 // ownerCommand makes cmd apply an operation to the owner that it is given.
 func ownerCommand(apply func(*client.Client, context.Context, model.Ref) error, done string, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = arguments(1, 1)
