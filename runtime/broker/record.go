@@ -91,7 +91,7 @@ type Death struct {
 
 // What a stream has room for in one record.
 const (
-	MaxBody = 32 << 20
+	MaxBody = 31 << 20
 	// MaxHeaderSize is the most that HeaderSize may give.
 	MaxHeaderSize = 40 << 10
 	// MaxCause bounds Death.Cause, and MaxOrigin the JSON of Note.Origin.
