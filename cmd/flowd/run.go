@@ -12,9 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flowd/flowd/embedded/gateway"
 	"github.com/flowd/flowd/embedded/server"
 	"github.com/flowd/flowd/hcl/loader"
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/bridge"
 	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/engine"
 	"github.com/flowd/flowd/runtime/httpapi"
@@ -30,6 +32,7 @@ type runner struct {
 	dataDir   string
 	untilIdle bool
 	timeout   time.Duration
+	gateway   *gateway.Gateway
 }
 
 func runCommand() *cobra.Command {
@@ -89,6 +92,10 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 		}
 		defer func() { _ = door.Close(ctx) }() // For a failed start: serve closes it first.
 	}
+	if r.gateway, err = r.listenForNATS(broker); err != nil {
+		return err
+	}
+	defer r.gateway.Close() // For a failed start: serve closes it first.
 	if err := r.configurePlugins(ctx); err != nil {
 		return err
 	}
@@ -132,6 +139,10 @@ func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Serv
 	log, limit := r.log.Logger(), r.definition.Daemon.ShutdownTimeout
 	err := e.Begin()
 	if err == nil {
+		if r.gateway != nil {
+			r.gateway.Serve(bridge.New(e))
+			log.Info("listening", "nats", r.gateway.Addr())
+		}
 		if door != nil {
 			door.Serve(e)
 			log.Info("ready", "api", door.Addr())
@@ -146,6 +157,7 @@ func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Serv
 	if err = errors.Join(err, e.Drain(draining)); door != nil {
 		err = cmp.Or(err, door.Close(draining))
 	}
+	r.gateway.Close()
 	return err
 }
 

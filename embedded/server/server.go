@@ -3,6 +3,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -81,6 +82,15 @@ func (s *Server) start(options Options) (err error) {
 	}
 	s.Broker, err = jetstream.New(s.conn, (&disk{dir: options.Dir}).room)
 	return err
+}
+
+// Ask sends a request to the server's JetStream API, and returns the answer.
+func (s *Server) Ask(ctx context.Context, subject string, request []byte) ([]byte, error) {
+	answer, err := s.conn.RequestWithContext(ctx, subject, request)
+	if err != nil {
+		return nil, err
+	}
+	return answer.Data, nil
 }
 
 // Close stops the server and unlocks the folder.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/api/tlsconfig"
 )
 
 // Definition is a whole configuration. Every reference in it resolves, and
@@ -70,7 +71,7 @@ type Daemon struct {
 	API             string        `json:"api" default:"127.0.0.1:7070" doc:"The address of the HTTP API. Any but a loopback address needs api_token."`
 	APIToken        string        `json:"api_token" flowd:"secret" doc:"The bearer token that API requests must carry."`
 	ShutdownTimeout time.Duration `json:"shutdown_timeout" default:"25s" min:"1ms" doc:"How long a stop waits for work in flight before it cancels it."`
-	MaxMessageSize  api.Size      `json:"max_message_size" default:"8MiB" min:"1" max:"32MiB" doc:"The largest payload. A larger one is refused."`
+	MaxMessageSize  api.Size      `json:"max_message_size" default:"8MiB" min:"1" max:"31MiB" doc:"The largest payload. A larger one is refused."`
 	LogLevel        string        `json:"log_level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged."`
 	LogFormat       string        `json:"log_format" default:"text" enum:"text,json" doc:"How log lines are written to standard error."`
 }
@@ -79,6 +80,8 @@ type Daemon struct {
 type Broker struct {
 	Listen string `json:"listen" doc:"An address on which NATS clients can publish, subscribe and inspect. Any but a loopback address needs token."`
 	Token  string `json:"token" flowd:"secret" doc:"The token that NATS clients must give."`
+	// ListenTLS is nil for plain TCP.
+	ListenTLS *tlsconfig.Server `json:"listen_tls" doc:"Makes NATS clients connect with TLS."`
 }
 
 // Destination is a queue or topic block.
