@@ -11,7 +11,7 @@ import (
 // adapter runs a Processor as a Handler.
 type adapter[C any] struct {
 	binder    *Binder[C]
-	processor Processor[C]
+	processor any // A BatchProcessor, or else a Processor.
 	pure      bool
 	log       *slog.Logger
 }
@@ -19,7 +19,7 @@ type adapter[C any] struct {
 func (a *adapter[C]) Handle(ctx context.Context, calls []*Call) {
 	batcher, ok := a.processor.(BatchProcessor[C])
 	if !ok {
-		a.each(ctx, calls, a.processor.Process)
+		a.each(ctx, calls, a.processor.(Processor[C]).Process)
 		return
 	}
 	items, bound := make([]Item[C], 0, len(calls)), make([]*Call, 0, len(calls))
@@ -29,7 +29,9 @@ func (a *adapter[C]) Handle(ctx context.Context, calls []*Call) {
 			items, bound = append(items, Item[C]{Settings: settings, Message: call.Message}), append(bound, call)
 		}
 	}
-	a.batch(ctx, batcher, items)
+	if len(items) > 0 {
+		a.batch(ctx, batcher, items)
+	}
 	for i, call := range bound {
 		call.Err = items[i].Err
 	}

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -92,12 +94,52 @@ func fieldsOf(config reflect.Type) []Field {
 		if slices.Contains(flags, "choice") {
 			field.Type.Kind = KindChoice
 		}
-		if _, err := field.DefaultJSON(); err != nil {
-			panic(fmt.Sprintf("the default of %s.%s: %v", config, member.Name, err))
+		least, most := rangeOf(member.Type)
+		field.Min, field.Max = cmp.Or(field.Min, least), cmp.Or(field.Max, most)
+		if err := checkTags(field, flags); err != nil {
+			panic(fmt.Sprintf("the tags of %s.%s: %v", config, member.Name, err))
 		}
 		fields = append(fields, field)
 	}
 	return fields
+}
+
+// checkTags finds the slips that would otherwise pass in silence, as a misspelt
+// "secret" would.
+func checkTags(field Field, flags []string) error {
+	_, err := field.DefaultJSON()
+	problems := []error{err}
+	flag := Field{Type: Type{Kind: KindString}, Enum: []string{"required", "secret", "fixed", "path", "choice"}}
+	for _, text := range flags {
+		_, err := flag.Parse(text)
+		problems = append(problems, err)
+	}
+	bounded := Field{Type: field.Type}
+	for bounded.Type.Elem != nil {
+		bounded.Type = *bounded.Type.Elem
+	}
+	for _, bound := range []string{field.Min, field.Max} {
+		if _, err := bounded.Parse(bound); bound != "" {
+			problems = append(problems, err)
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// rangeOf returns the bounds of an integer type that cannot hold every int64.
+func rangeOf(t reflect.Type) (least, most string) {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return rangeOf(t.Elem())
+	case reflect.Int8, reflect.Int16, reflect.Int32:
+		limit := int64(1) << (t.Bits() - 1)
+		return fmt.Sprint(-limit), fmt.Sprint(limit - 1)
+	case reflect.Uint8, reflect.Uint16, reflect.Uint32:
+		return "0", fmt.Sprint(int64(1)<<t.Bits() - 1)
+	case reflect.Uint, reflect.Uint64:
+		return "0", ""
+	}
+	return "", ""
 }
 
 func tagList(field reflect.StructField, tag string) []string {

@@ -12,6 +12,9 @@ type Env struct {
 	Log   *slog.Logger
 	// MaxMessageSize is the largest payload that flowd takes.
 	MaxMessageSize Size
+	// UntilIdle asks a source that could wait for more input, as one that
+	// follows a file does, to end once it has read what is there.
+	UntilIdle bool
 }
 
 // Call is one message on its way through a handler.
@@ -64,7 +67,8 @@ type Item[C any] struct {
 
 // BatchProcessor takes many messages at once, in place of Process.
 type BatchProcessor[C any] interface {
-	// ProcessBatch sets Err in each item that did not succeed.
+	// ProcessBatch sets Err in each item that did not succeed, and leaves the
+	// items in their order. If it panics, each item is run again alone.
 	ProcessBatch(ctx context.Context, items []Item[C])
 }
 
@@ -88,6 +92,16 @@ func HandlerFunc[C any](spec Spec, process func(ctx context.Context, settings *C
 // HandlerOf makes a handler type whose handlers keep state. start gets the
 // fixed settings. The methods of P set Spec.Batch and Spec.Outbound.
 func HandlerOf[C any, P Processor[C]](spec Spec, start func(ctx context.Context, env Env, settings *C) (P, error)) HandlerType {
+	return handlerType(spec, start)
+}
+
+// BatchHandlerOf is HandlerOf for a handler that takes only batches, and so
+// needs no Process.
+func BatchHandlerOf[C any, P BatchProcessor[C]](spec Spec, start func(ctx context.Context, env Env, settings *C) (P, error)) HandlerType {
+	return handlerType(spec, start)
+}
+
+func handlerType[C, P any](spec Spec, start func(context.Context, Env, *C) (P, error)) HandlerType {
 	var zero P
 	_, batch := any(zero).(BatchProcessor[C])
 	_, spec.Outbound = any(zero).(ReplyProcessor[C])

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,7 +48,8 @@ func (f Field) Parse(text string) (json.RawMessage, error) {
 			return nil, err
 		}
 	}
-	if !json.Valid([]byte(text)) {
+	opener := map[Kind]string{KindList: "[", KindMap: "{", KindBlock: "{", KindChoice: "{"}[f.Type.Kind]
+	if !json.Valid([]byte(text)) || !strings.HasPrefix(strings.TrimSpace(text), opener) {
 		return nil, fmt.Errorf("%q is not a %s", text, f.Type.Kind)
 	}
 	return json.RawMessage(text), nil
@@ -77,7 +79,7 @@ func parseInt(text string) (int64, error) {
 
 func parseNumber(text string) (float64, error) {
 	value, err := strconv.ParseFloat(text, 64)
-	if err != nil {
+	if err != nil || !json.Valid([]byte(text)) {
 		return 0, fmt.Errorf("%q is not a number", text)
 	}
 	return value, nil
@@ -110,7 +112,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	return total + part, nil
 }
 
-var sizeUnits = map[string]float64{
+var sizeUnits = map[string]int64{
 	"": 1, "b": 1,
 	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
 	"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
@@ -119,12 +121,18 @@ var sizeUnits = map[string]float64{
 // ParseSize reads a number of bytes: "512", "64KiB", "1.5 GB".
 func ParseSize(text string) (Size, error) {
 	unit := strings.TrimLeft(text, "0123456789.")
-	number, err := strconv.ParseFloat(text[:len(text)-len(unit)], 64)
 	scale, known := sizeUnits[strings.ToLower(strings.TrimSpace(unit))]
-	if err != nil || !known || number*scale >= math.MaxInt64 {
-		return 0, fmt.Errorf("%q is not a size such as \"512KiB\", \"8MiB\" or \"1GB\"", text)
+	const maxDigits = 40
+	if digits := text[:len(text)-len(unit)]; known && len(digits) <= maxDigits {
+		// In a float, 1.001kB would be 1000 bytes.
+		if number, ok := new(big.Rat).SetString(digits); ok {
+			number.Mul(number, big.NewRat(scale, 1))
+			if whole := new(big.Int).Quo(number.Num(), number.Denom()); whole.IsInt64() {
+				return Size(whole.Int64()), nil
+			}
+		}
 	}
-	return Size(number * scale), nil
+	return 0, fmt.Errorf("%q is not a size such as \"512KiB\", \"8MiB\" or \"1GB\"", text)
 }
 
 // String spells the size in the largest binary unit that divides it.

@@ -32,8 +32,6 @@ func handler(process func(context.Context, *api.Message) error) api.HandlerType 
 // allOrNothing fails a whole batch for one empty message.
 type allOrNothing struct{}
 
-func (allOrNothing) Process(context.Context, *struct{}, *api.Message) error { return nil }
-
 func (allOrNothing) ProcessBatch(_ context.Context, items []api.Item[struct{}]) {
 	if slices.ContainsFunc(items, func(item api.Item[struct{}]) bool { return len(item.Message.Body) == 0 }) {
 		for i := range items {
@@ -66,7 +64,7 @@ func TestFaultyHandlersAreFound(t *testing.T) {
 			}
 			return nil
 		}),
-		"failed: keeps a batch's messages apart": api.HandlerOf(api.Spec{}, func(context.Context, api.Env, *struct{}) (allOrNothing, error) {
+		"failed: keeps a batch's messages apart": api.BatchHandlerOf(api.Spec{}, func(context.Context, api.Env, *struct{}) (allOrNothing, error) {
 			return allOrNothing{}, nil
 		}),
 		"skipped: accepts its settings: give it settings: url": needsURL,

@@ -128,7 +128,7 @@ func checkType(t api.Type) error {
 const defaultMaxMessageSize = 8 << 20
 
 func wireEnv(env api.Env) *protocol.Env {
-	return &protocol.Env{Owner: env.Owner, MaxMessageSize: int64(cmp.Or(env.MaxMessageSize, defaultMaxMessageSize))}
+	return &protocol.Env{Owner: env.Owner, MaxMessageSize: int64(cmp.Or(env.MaxMessageSize, defaultMaxMessageSize)), UntilIdle: env.UntilIdle}
 }
 
 // receiveLimit bounds one gRPC message from a plugin. It leaves room for a body

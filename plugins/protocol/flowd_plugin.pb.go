@@ -450,8 +450,11 @@ type Env struct {
 	Owner string `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	// The largest body that the host takes.
 	MaxMessageSize int64 `protobuf:"varint,2,opt,name=max_message_size,json=maxMessageSize,proto3" json:"max_message_size,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Asks a source that could wait for more input to end once it has read what
+	// is there.
+	UntilIdle     bool `protobuf:"varint,3,opt,name=until_idle,json=untilIdle,proto3" json:"until_idle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Env) Reset() {
@@ -496,6 +499,13 @@ func (x *Env) GetMaxMessageSize() int64 {
 		return x.MaxMessageSize
 	}
 	return 0
+}
+
+func (x *Env) GetUntilIdle() bool {
+	if x != nil {
+		return x.UntilIdle
+	}
+	return false
 }
 
 type OpenHandlerRequest struct {
@@ -1975,10 +1985,12 @@ const file_flowd_plugin_proto_rawDesc = "" +
 	"\bproblems\x18\x01 \x03(\v2\x18.flowd.plugin.v1.ProblemR\bproblems\"7\n" +
 	"\aProblem\x12\x18\n" +
 	"\asetting\x18\x01 \x01(\tR\asetting\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\fR\x04text\"E\n" +
+	"\x04text\x18\x02 \x01(\fR\x04text\"d\n" +
 	"\x03Env\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12(\n" +
-	"\x10max_message_size\x18\x02 \x01(\x03R\x0emaxMessageSize\"\xc0\x01\n" +
+	"\x10max_message_size\x18\x02 \x01(\x03R\x0emaxMessageSize\x12\x1d\n" +
+	"\n" +
+	"until_idle\x18\x03 \x01(\bR\tuntilIdle\"\xc0\x01\n" +
 	"\x12OpenHandlerRequest\x12\x18\n" +
 	"\ahandler\x18\x01 \x01(\x04R\ahandler\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +

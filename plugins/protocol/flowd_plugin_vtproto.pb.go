@@ -337,6 +337,16 @@ func (m *Env) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.UntilIdle {
+		i--
+		if m.UntilIdle {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x18
+	}
 	if m.MaxMessageSize != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.MaxMessageSize))
 		i--
@@ -1835,6 +1845,9 @@ func (m *Env) SizeVT() (n int) {
 	if m.MaxMessageSize != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.MaxMessageSize))
 	}
+	if m.UntilIdle {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -3137,6 +3150,26 @@ func (m *Env) UnmarshalVTUnsafe(dAtA []byte) error {
 					break
 				}
 			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field UntilIdle", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.UntilIdle = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

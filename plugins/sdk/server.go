@@ -107,7 +107,10 @@ func (s *server) closeHandlers() {
 }
 
 func (s *server) env(env *protocol.Env) api.Env {
-	return api.Env{Owner: env.GetOwner(), Log: s.log.With("owner", env.GetOwner()), MaxMessageSize: api.Size(env.GetMaxMessageSize())}
+	return api.Env{
+		Owner: env.GetOwner(), Log: s.log.With("owner", env.GetOwner()),
+		MaxMessageSize: api.Size(env.GetMaxMessageSize()), UntilIdle: env.GetUntilIdle(),
+	}
 }
 
 func (s *server) verdict(run func() error) (*protocol.Verdict, error) {

@@ -12,10 +12,12 @@ class Context:
     A handler that is still running two seconds after its deadline has its process killed.
     """
 
-    def __init__(self, owner: str, max_message_size: int, timeout: float | None = None) -> None:
+    def __init__(self, owner: str, max_message_size: int, timeout: float | None = None, until_idle: bool = False) -> None:
         self.owner = owner
         """The listener, source or trigger: "listener.price"."""
         self.max_message_size = max_message_size
+        self.until_idle = until_idle
+        """Asks a source that could wait for more input to end once it has read what is there."""
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._cancelled = threading.Event()
 

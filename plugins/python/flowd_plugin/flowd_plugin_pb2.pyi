@@ -64,12 +64,14 @@ class DescribeResponse(_message.Message):
     def __init__(self, config_spec: _Optional[bytes] = ..., handler_specs: _Optional[_Iterable[bytes]] = ..., source_specs: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Env(_message.Message):
-    __slots__ = ["max_message_size", "owner"]
+    __slots__ = ["max_message_size", "owner", "until_idle"]
     MAX_MESSAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_IDLE_FIELD_NUMBER: _ClassVar[int]
     max_message_size: int
     owner: str
-    def __init__(self, owner: _Optional[str] = ..., max_message_size: _Optional[int] = ...) -> None: ...
+    until_idle: bool
+    def __init__(self, owner: _Optional[str] = ..., max_message_size: _Optional[int] = ..., until_idle: bool = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ["kind", "retry_after_nanos", "text"]

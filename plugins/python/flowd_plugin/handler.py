@@ -108,7 +108,8 @@ class Runner(Generic[S]):
                 item.error = error
         bound = [item for item in items if item.error is None]
         try:
-            self.handler.process_batch(ctx, list(bound))
+            if bound:
+                self.handler.process_batch(ctx, list(bound))
         except BaseException as error:
             if len(calls) > 1 and to_failure(error).kind in (pb.Failure.FAILED, pb.Failure.REJECTED):
                 for call in calls:

@@ -39,7 +39,8 @@ class _Open:
 
 
 def _context(env: pb.Env, rpc: grpc.ServicerContext, timeout_nanos: int | None = None) -> Context:
-    ctx = Context(env.owner, env.max_message_size, None if timeout_nanos is None else timeout_nanos / 1e9)
+    timeout = None if timeout_nanos is None else timeout_nanos / 1e9
+    ctx = Context(env.owner, env.max_message_size, timeout, env.until_idle)
     if not rpc.add_callback(ctx.cancel):
         ctx.cancel()
     return ctx
