@@ -30,6 +30,9 @@ func (p *Plugin) readOffer(description *protocol.DescribeResponse) (*api.Offer, 
 	}
 	offer := &api.Offer{Config: configs[0]}
 	for _, component := range handlers {
+		if component.Spec.Pure {
+			p.pure = append(p.pure, component.Spec.Name)
+		}
 		// Every call costs a round trip, and may wait on the process.
 		component.Spec.Batch, component.Spec.Pure = true, false
 		offer.Handlers = append(offer.Handlers, api.HandlerType{
@@ -49,6 +52,10 @@ func (p *Plugin) readOffer(description *protocol.DescribeResponse) (*api.Offer, 
 	}
 	return offer, nil
 }
+
+// Pure says whether the plugin declares that the named handler only computes.
+// The offer's spec never says so, since its proxy waits for a process.
+func (p *Plugin) Pure(handler string) bool { return slices.Contains(p.pure, handler) }
 
 func (p *Plugin) components(subject protocol.CheckRequest_Subject, noun string, specs [][]byte) ([]api.Component, error) {
 	var components []api.Component

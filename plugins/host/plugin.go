@@ -65,6 +65,7 @@ type Plugin struct {
 	log       *slog.Logger
 	output    *output
 	offer     *api.Offer
+	pure      []string // The handlers whose own specs say Pure.
 	instances []*instance
 
 	life        context.Context // Ends at Close.

@@ -114,6 +114,9 @@ func (p *Poster) route(parcels []Parcel) (repeats []Send, staged, journaled bool
 					repeats = append(repeats, *send)
 					continue
 				}
+				if witness := p.set.witness; witness != nil {
+					witness(p.owner, *send)
+				}
 				send.Log = d.logFor(send.Record, now)
 				d.sent.Add(1)
 			}

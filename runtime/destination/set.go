@@ -40,6 +40,9 @@ type Set struct {
 	admission sync.Mutex
 	inboxes   inboxes
 	expired   atomic.Int64
+	// tidyEvery is the pause between rounds of housekeeping.
+	tidyEvery time.Duration
+	witness   func(sender model.Ref, send Send)
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -48,7 +51,7 @@ type Set struct {
 
 // Open finishes the sends that a crash interrupted, and opens the destinations.
 func Open(ctx context.Context, s *store.Store, w *wheel.Wheel, definition *model.Definition) (*Set, error) {
-	set := &Set{store: s, wheel: w, maxSize: definition.Daemon.MaxMessageSize, byRef: map[model.Ref]*Destination{}}
+	set := &Set{store: s, wheel: w, maxSize: definition.Daemon.MaxMessageSize, byRef: map[model.Ref]*Destination{}, tidyEvery: 250 * time.Millisecond}
 	set.ctx, set.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := set.relayJournals(ctx); err != nil {
 		return nil, err
@@ -61,6 +64,13 @@ func Open(ctx context.Context, s *store.Store, w *wheel.Wheel, definition *model
 		set.byRef[declared.Ref], set.all = d, append(set.all, d)
 	}
 	return set, nil
+}
+
+// Rehearse readies the set for a virtual clock, before Start. witness is shown
+// each send to a destination that is about to be stored. Housekeeping becomes
+// rare, so that days pass quickly: call Tidy before looking at what has expired.
+func (s *Set) Rehearse(witness func(sender model.Ref, send Send)) {
+	s.witness, s.tidyEvery = witness, time.Minute
 }
 
 // Start begins to deliver delayed messages and to expire old ones. Every
@@ -106,7 +116,7 @@ func (s *Set) Resting() bool {
 // keepHouse does what no send or receive prompts. With nothing to do, a round
 // only reads a few numbers in memory.
 func (s *Set) keepHouse() {
-	ticker := time.NewTicker(250 * time.Millisecond)
+	ticker := time.NewTicker(s.tidyEvery)
 	defer ticker.Stop()
 	for {
 		select {

@@ -30,6 +30,8 @@ var ErrClosed = errors.New("the timing wheel is closed")
 type Wheel struct {
 	origin    time.Time
 	wallClock func() time.Time
+	// wallSleep is the longest sleep while a timer follows the wall clock.
+	wallSleep time.Duration
 	wake      chan struct{}
 	closing   chan struct{}
 	done      chan struct{}
@@ -63,12 +65,19 @@ type Timer struct {
 func New() *Wheel { return NewWithClock(time.Now) }
 
 // NewWithClock starts a wheel that reads the wall clock from now.
-func NewWithClock(now func() time.Time) *Wheel {
+func NewWithClock(now func() time.Time) *Wheel { return launch(now, wallCheck) }
+
+// NewVirtual starts a wheel for a clock that is never set, as a test's is. It
+// does not wake to look for jumps.
+func NewVirtual() *Wheel { return launch(time.Now, longestSleep) }
+
+func launch(now func() time.Time, wallSleep time.Duration) *Wheel {
 	start := time.Now()
 	w := &Wheel{
 		// On a whole millisecond, so that the two clocks tick together.
 		origin:    start.Add(-time.Duration(start.Nanosecond()) % Resolution),
 		wallClock: now,
+		wallSleep: wallSleep,
 		wake:      make(chan struct{}, 1),
 		closing:   make(chan struct{}),
 		done:      make(chan struct{}),
@@ -205,7 +214,7 @@ func (w *Wheel) plan() (sleep time.Duration, pending bool) {
 	defer w.mu.Unlock()
 	sleep = min(
 		w.steady.plan(time.Since(w.origin), longestSleep),
-		w.wall.plan(w.Now().Sub(w.origin), wallCheck),
+		w.wall.plan(w.Now().Sub(w.origin), w.wallSleep),
 	)
 	return sleep, w.steady.alarm != never || w.wall.alarm != never
 }

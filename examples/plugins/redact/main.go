@@ -45,7 +45,7 @@ func (s *settings) Check() error {
 
 func fields() api.HandlerType {
 	spec := api.Spec{
-		Name: "fields",
+		Name: "fields", Pure: true,
 		Doc: "Masks the named fields of a JSON payload. Every other byte stays as it was. " +
 			"A field that is missing is left so, and a payload that is not JSON is rejected.",
 	}

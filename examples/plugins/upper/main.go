@@ -18,7 +18,7 @@ func main() {
 }
 
 func upper() api.HandlerType {
-	spec := api.Spec{Name: "upper", Doc: "Upper-cases the payload. One that is not UTF-8 is rejected."}
+	spec := api.Spec{Name: "upper", Pure: true, Doc: "Upper-cases the payload. One that is not UTF-8 is rejected."}
 	return api.HandlerFunc(spec, func(_ context.Context, _ *struct{}, message *api.Message) error {
 		if !utf8.Valid(message.Body) {
 			return api.Reject(errors.New("the payload is not UTF-8 text"))

@@ -41,10 +41,20 @@ const (
 	endStop  ending = "stop"
 )
 
+// wire carries a connection's bytes: a socket, or a pipe in a flow's test.
+type wire interface {
+	receive() ([]byte, error)
+	send(data []byte) error
+	hangUp()
+	linger()
+	SetReadDeadline(time.Time) error
+	SetWriteDeadline(time.Time) error
+}
+
 // connection is one peer of a tcp source.
 type connection struct {
 	server *server
-	socket *socket
+	socket wire
 	// stop ends with the source's run. work outlives it, so that a stop cuts
 	// no chain short.
 	stop, work context.Context
@@ -79,8 +89,12 @@ func (s *server) serve(stop, work context.Context, accepted *net.TCPConn, inlet 
 		c.socket.linger()
 		return
 	}
-	c.chains, c.decoder, c.encoder = inlet.Connect(), s.codec.NewDecoder(), s.codec.NewEncoder()
-	defer context.AfterFunc(stop, c.hurry)()
+	c.converse(inlet)
+}
+
+func (c *connection) converse(inlet source.Inlet) {
+	c.chains, c.decoder, c.encoder = inlet.Connect(), c.server.codec.NewDecoder(), c.server.codec.NewEncoder()
+	defer context.AfterFunc(c.stop, c.hurry)()
 
 	end := c.event(model.OnConnect)
 	for end == "" {
@@ -89,11 +103,12 @@ func (s *server) serve(stop, work context.Context, accepted *net.TCPConn, inlet 
 	c.finish(end)
 }
 
-func (c *connection) open(accepted *net.TCPConn) (err error) {
-	if c.socket, err = newSocket(accepted); err != nil || c.server.secure == nil {
+func (c *connection) open(accepted *net.TCPConn) error {
+	opened, err := newSocket(accepted)
+	if c.socket = opened; err != nil || c.server.secure == nil {
 		return err
 	}
-	name, err := c.socket.handshake(c.stop, c.server.secure)
+	name, err := opened.handshake(c.stop, c.server.secure)
 	if name != "" {
 		c.headers = api.Headers{{Name: "Tls-Client-Name", Value: name}}
 	}

@@ -46,15 +46,11 @@ func TCP() source.Type {
 				"The blocks `on_connect`, `on_idle` and `on_disconnect` hold handlers for a connection's events.",
 		}),
 		New: func(env source.Env, config api.Config) (source.Source, error) {
-			settings, err := api.Decode[tcpSettings](config)
+			s, err := newServer(env, config)
 			if err != nil {
 				return nil, err
 			}
-			s := &server{tcpSettings: *settings, env: env, ports: open, refusals: sometimes(), faults: sometimes()}
-			if s.codec, err = codec.New(s.Codec, env.MaxMessageSize); err != nil {
-				return nil, err
-			}
-			s.maxUnfinished = max(leastUnfinished, 2*int64(s.codec.Limit()))
+			s.ports = open
 			if s.secure, err = s.TLS.Config(env.Log); err != nil {
 				return nil, err
 			}
@@ -90,6 +86,19 @@ type server struct {
 	unfinished       atomic.Int64
 	maxUnfinished    int64
 	refusals, faults *rate.Sometimes
+}
+
+func newServer(env source.Env, config api.Config) (*server, error) {
+	settings, err := api.Decode[tcpSettings](config)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{tcpSettings: *settings, env: env, refusals: sometimes(), faults: sometimes()}
+	if s.codec, err = codec.New(s.Codec, env.MaxMessageSize); err != nil {
+		return nil, err
+	}
+	s.maxUnfinished = max(leastUnfinished, 2*int64(s.codec.Limit()))
+	return s, nil
 }
 
 // Run takes connections until ctx ends, and then waits for them to finish.
