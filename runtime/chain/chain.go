@@ -88,6 +88,7 @@ type Chain struct {
 	pure   bool
 	// batches has an entry for each stage.
 	batches []bool
+	taps    tapPoint
 }
 
 // New starts the handlers.
@@ -177,6 +178,9 @@ func (b *builder) start(ctx context.Context, n *node) (err error) {
 // Run takes the batch, which is all of one stage, through the chain. It leaves
 // each outcome in its exchange.
 func (c *Chain) Run(ctx context.Context, batch []*Exchange) {
+	if watchers := c.taps.hub.Watchers(); watchers.Watch(c.taps.owner) {
+		defer c.taps.begin(watchers, batch)()
+	}
 	if c.Has(Follows) && len(batch) > 0 {
 		c.runFollowing(ctx, batch)
 	} else if len(batch) > 0 {

@@ -24,6 +24,8 @@ type Terms struct {
 	Stage  int
 	Round  *Round
 	Memory *Memory
+
+	tapping *tapping
 }
 
 // Held are the effects that wait for the chain to succeed.
@@ -63,6 +65,8 @@ type Exchange struct {
 	whole    *Exchange
 	numParts int
 	fate     *Fate
+	// failedAt is At for this very part.
+	failedAt *Site
 }
 
 // Reset starts the exchange anew with m, keeping its memory.
@@ -104,7 +108,7 @@ func (x *Exchange) Recall() *Memory {
 
 // fail ends the chain for the message that x is, or is a part of.
 func (x *Exchange) fail(err error, at *Site) {
-	if x.whole != nil {
+	if x.failedAt = at; x.whole != nil {
 		err = fmt.Errorf("%w (in part %s)", err, x.Message.ID[len(x.whole.Message.ID)+1:])
 	}
 	if x = x.Whole(); x.Err == nil {

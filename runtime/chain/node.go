@@ -26,7 +26,11 @@ type node struct {
 func (n *node) batches() bool { return n.spec.Pure || n.spec.Batch }
 
 func (n *node) run(ctx context.Context, batch []*Exchange) {
-	if batch = without(batch, n.skips); len(batch) == 0 {
+	offered := batch
+	if batch = without(batch, n.skips); offered[0].tapping != nil {
+		defer n.show(offered, batch)()
+	}
+	if len(batch) == 0 {
 		return
 	}
 	var before []api.Message
