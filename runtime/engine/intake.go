@@ -45,7 +45,9 @@ func (i *intake) open() (err error) {
 	if !known {
 		return fmt.Errorf("there is no %s %q", i.owner.Ref.Kind(), i.owner.Type)
 	}
-	opened, err := kind.New(source.Env{Env: i.owner.env(), UntilIdle: options.UntilIdle, Store: i.owner.engine.store, Backlog: i.owner.backlog}, i.owner.Config)
+	env := i.owner.env()
+	env.UntilIdle = options.UntilIdle
+	opened, err := kind.New(source.Env{Env: env, Store: i.owner.engine.store, Backlog: i.owner.backlog}, i.owner.Config)
 	if err == nil {
 		i.source = opened
 	}

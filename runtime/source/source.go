@@ -14,9 +14,6 @@ import (
 // Env is what the engine tells a source.
 type Env struct {
 	api.Env
-	// UntilIdle asks a source that could wait for more input, as one that
-	// follows a file does, to end once it has read what is there.
-	UntilIdle bool
 	// Store and Backlog are for a trigger that handlers feed. Backlog says
 	// whether listeners with such handlers, working or stopped, have yet to
 	// finish messages that were sent before a time.

@@ -101,8 +101,8 @@ func (r *rig) Save(ctx context.Context, position []byte) (err error) {
 
 func (r *rig) make(kind source.Type, settings any) source.Source {
 	fixed, _ := json.Marshal(settings)
-	env := api.Env{Owner: "trigger.job", Log: slog.New(slog.NewTextHandler(&r.log, nil))}
-	made, err := kind.New(source.Env{Env: env, UntilIdle: r.untilIdle}, api.Config{Fixed: fixed})
+	env := api.Env{Owner: "trigger.job", Log: slog.New(slog.NewTextHandler(&r.log, nil)), UntilIdle: r.untilIdle}
+	made, err := kind.New(source.Env{Env: env}, api.Config{Fixed: fixed})
 	if err != nil {
 		r.t.Fatal(err)
 	}

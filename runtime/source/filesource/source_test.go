@@ -69,8 +69,8 @@ func (b *bench) config() api.Config {
 }
 
 func (b *bench) source(untilIdle bool) (source.Source, error) {
-	env := api.Env{Log: slog.New(slog.DiscardHandler), MaxMessageSize: 4096}
-	return Type().New(source.Env{Env: env, UntilIdle: untilIdle}, b.config())
+	env := api.Env{Log: slog.New(slog.DiscardHandler), MaxMessageSize: 4096, UntilIdle: untilIdle}
+	return Type().New(source.Env{Env: env}, b.config())
 }
 
 // drain runs the source until it is idle.
