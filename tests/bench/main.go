@@ -43,13 +43,16 @@ func main() {
 	}
 }
 
-// dispatch runs the benchmark, or one of the programs that Bento needs beside it.
+// dispatch runs the benchmark, or one of the programs that a workload needs beside it.
 func dispatch(ctx context.Context, args []string) error {
 	switch {
 	case len(args) == 4 && args[0] == "nats-server":
 		return serveNATS(ctx, args[1], args[2], args[3] == "true")
 	case len(args) == 1 && args[0] == "upper":
 		return upperLines(os.Stdin, os.Stdout)
+	case len(args) == 1 && args[0] == "slow-plugin":
+		serveSlowPlugin()
+		return nil
 	}
 	var s settings
 	flag.StringVar(&s.flowd, "flowd", "bin/flowd", "the flowd `binary`, with flowd-plugin-upper beside it")
@@ -147,7 +150,7 @@ func choose(all []workload, only string) ([]workload, error) {
 // measure runs flowd and the peers in turns, so that a change in the machine's
 // speed falls on all alike. One whose run fails has no result.
 func measure(ctx context.Context, s settings, w workload, all *report) (results []result, err error) {
-	contenders := slices.DeleteFunc(append([]contender{{name: flowdName, run: w.flowd}}, w.peers...), func(c contender) bool {
+	contenders := slices.DeleteFunc(append([]contender{{name: flowdName, run: w.flowd, needs: w.needs}}, w.peers...), func(c contender) bool {
 		hint := c.missing(s)
 		all.note(hint)
 		return hint != ""

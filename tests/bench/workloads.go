@@ -10,8 +10,10 @@ import (
 type workload struct {
 	name, about string
 	// scale is its messages as a share of -n; 0 is 1.
-	scale   float64
-	flowd   runner
+	scale float64
+	flowd runner
+	// needs, if set, says how to get what flowd's run lacks, or "".
+	needs   func(settings) string
 	peers   []contender
 	targets []target
 }
@@ -47,6 +49,11 @@ func workloads() []workload {
 		peers:   bentos(bentoHop(bentoSubprocess, uppercased)),
 		targets: []target{{metric: rate, least: 3, of: bentoUnsynced}},
 	}, {
+		name: "plugin-python", about: "the plugin hop, with the plugin in Python",
+		flowd: pythonHop, needs: needsPython,
+		peers:   []contender{bento(bentoHop(bentoSubprocess, uppercased)(false))},
+		targets: []target{{metric: rate, least: 1, of: bentoUnsynced}},
+	}, slowPlugin(1), slowPlugin(16), slowPlugin(256), {
 		name: "http-256", about: "the API to a queue, 256 connections", scale: 0.4,
 		flowd: postToAPI(256), peers: bentos(bentoPost(256)),
 		targets: []target{{metric: rate, least: 3, of: bentoSynced}},
