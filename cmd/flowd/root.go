@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 		deleteCommand(),
 		describeCommand(),
 		healthCommand(),
+		pluginCommand(),
 		purgeCommand(),
 		receiveCommand(),
 		runCommand(),

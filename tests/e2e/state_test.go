@@ -108,7 +108,9 @@ func TestWhatARemovedAggregateHeldBecomesADeadLetter(t *testing.T) {
 	site := rig.NewSite(t, fmt.Sprintf(flow, `handler "aggregate" { wait = "1h" }`))
 	d := site.Start()
 	d.Send("queue.in", "1")
-	d.Await("it to wait", func(s control.Status) bool { return s.Listeners["gather"].Aggregating == 1 && s.Queues["in"].Depth == 0 })
+	d.Await("it to wait", func(s control.Status) bool {
+		return s.Listeners["gather"].Aggregating == 1 && s.Queues["in"].Depth == 0
+	})
 	d.Stop()
 	site.Write("flow.hcl", fmt.Sprintf(flow, ""))
 	contains(t, site.RunUntilIdle("", 3).Stderr, "its aggregate handler is gone")

@@ -12,7 +12,9 @@ class Context:
     A handler that is still running two seconds after its deadline has its process killed.
     """
 
-    def __init__(self, owner: str, max_message_size: int, timeout: float | None = None, until_idle: bool = False) -> None:
+    def __init__(
+        self, owner: str, max_message_size: int, timeout: float | None = None, until_idle: bool = False
+    ) -> None:
         self.owner = owner
         """The listener, source or trigger: "listener.price"."""
         self.max_message_size = max_message_size

@@ -1,9 +1,8 @@
 import unittest
 
-from main import CountSettings, UpperSettings, plugin
-
 from flowd_plugin import Message, Reject
 from flowd_plugin.testing import Harness, Recorder
+from main import CountSettings, UpperSettings, plugin
 
 
 class PluginTest(unittest.TestCase):
