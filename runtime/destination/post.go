@@ -43,6 +43,9 @@ func (p *Poster) Post(parcels []Parcel) (int, store.Commits, error) {
 	n, reserved, refusal := p.admit(parcels)
 	parcels = parcels[:n]
 	repeats, staged, journaled := p.route(parcels)
+	if watchers := p.set.Taps.Watchers(); watchers != nil {
+		show(watchers, parcels)
+	}
 	var stages [ranks]plan
 	var answers []Send
 	var direct []*broker.Record

@@ -24,11 +24,15 @@ import (
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/store"
+	"github.com/flowd/flowd/runtime/tap"
 	"github.com/flowd/flowd/runtime/wheel"
 )
 
 // Set is all the destinations of a configuration.
 type Set struct {
+	// Taps, if set, see what is sent.
+	Taps *tap.Hub
+
 	store   *store.Store
 	wheel   *wheel.Wheel
 	maxSize api.Size
