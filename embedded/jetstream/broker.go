@@ -27,6 +27,9 @@ var (
 	fromStreamName = strings.NewReplacer(":", ".", "+", "/")
 )
 
+// StreamName returns what JetStream calls the stream of that name.
+func StreamName(name string) string { return toStreamName.Replace(name) }
+
 // Broker is a broker.Broker on the server at the other end of a connection.
 type Broker struct {
 	conn    *nats.Conn
@@ -62,8 +65,8 @@ func (b *Broker) Streams(ctx context.Context) ([]string, error) {
 // Open implements broker.Broker.
 func (b *Broker) Open(ctx context.Context, name string, volatile bool) (broker.Stream, error) {
 	config := jetstream.StreamConfig{
-		Name:               toStreamName.Replace(name),
-		Subjects:           []string{SubjectPrefix + toStreamName.Replace(name)},
+		Name:               StreamName(name),
+		Subjects:           []string{SubjectPrefix + StreamName(name)},
 		Retention:          jetstream.LimitsPolicy,
 		Discard:            jetstream.DiscardNew,
 		AllowAtomicPublish: true,
@@ -86,7 +89,7 @@ func (b *Broker) Open(ctx context.Context, name string, volatile bool) (broker.S
 
 // Delete implements broker.Broker.
 func (b *Broker) Delete(ctx context.Context, name string) error {
-	err := b.manager.DeleteStream(ctx, toStreamName.Replace(name))
+	err := b.manager.DeleteStream(ctx, StreamName(name))
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return fmt.Errorf("deleting stream %s: %w", name, err)
 	}

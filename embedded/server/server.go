@@ -46,6 +46,9 @@ func Start(options Options) (*Server, error) {
 }
 
 func (s *Server) start(options Options) (err error) {
+	if err := clearUnfinished(options.Dir); err != nil {
+		return err
+	}
 	settings := &server.Options{
 		ServerName: "flowd", DontListen: true, NoSigs: true,
 		JetStream: true, StoreDir: options.Dir, SyncAlways: true, DisableJetStreamBanner: true,
@@ -80,7 +83,8 @@ func (s *Server) start(options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Broker, err = jetstream.New(s.conn, (&disk{dir: options.Dir}).room)
+	streams, err := jetstream.New(s.conn, (&disk{dir: options.Dir}).room)
+	s.Broker = noting{Broker: streams, dir: options.Dir}
 	return err
 }
 
