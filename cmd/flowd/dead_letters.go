@@ -117,6 +117,7 @@ func showDeadLetter(out screen, d wire.DeadLetter) error {
 	field("id", d.ID)
 	field("owner", string(d.Owner))
 	field("destination", d.Destination)
+	field("subscription", d.Subscription)
 	if d.File != "" {
 		field("read from", fmt.Sprintf("%s:%d", d.File, d.Line))
 	}

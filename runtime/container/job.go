@@ -2,6 +2,7 @@ package container
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -155,13 +156,14 @@ func (l *loop) post(j *job, b *bench) error {
 			wait = shortest
 		}
 		if err != nil && !l.awaitRoom(err, wait, wait == longest) {
-			if l.listener.Delivery != model.AtMostOnce {
+			acted := slices.ContainsFunc(senders, func(i int) bool { return b.exchanges[i].Acted })
+			if !acted && l.listener.Delivery != model.AtMostOnce {
 				for _, i := range senders {
 					j.items[i].Redelivered = true
 				}
 				break
 			}
-			// Its messages cannot run again.
+			// These messages must not run again, so the limit gives way.
 			for i := range parcels[0].Sends {
 				parcels[0].Sends[i].Forced = true
 			}

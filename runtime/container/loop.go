@@ -175,11 +175,19 @@ func (l *loop) account(items []item, sign int) []item {
 // schedule starts the jobs that can run, and asks for what the next ones need.
 func (l *loop) schedule(now time.Time) {
 	l.scheduleSubmissions(now)
-	if l.stopping.Err() != nil || !l.outage.allows(now) {
+	if l.stopping.Err() != nil || !l.outage.allows(now) && !l.order.keyed() {
 		l.withdraw()
 		return
 	}
 	l.order.unblock()
+	if !l.outage.allows(now) {
+		// The next probe needs a key that has not failed, which may lie behind
+		// many messages of those that have.
+		if len(l.ready) == 0 {
+			l.ask(min(refill, l.room()))
+		}
+		return
+	}
 	if l.outage.active {
 		l.probe()
 		return

@@ -3,6 +3,7 @@ package container
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -46,6 +47,14 @@ func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
 		b.senders = append(b.senders, i)
 	}
 	l.OnError.Run(l.ctx, doomed)
+	if l.cancelled() {
+		// An on_error that was cut short has not had its say.
+		b.senders = slices.DeleteFunc(b.senders, func(i int) bool {
+			x := b.batch[i]
+			j.items[i].Redelivered = true
+			return x.Error != nil && x.Err != nil
+		})
+	}
 
 	for _, i := range b.senders {
 		x := b.batch[i]
@@ -66,6 +75,10 @@ func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
 	return retries
 }
 
+// cancelled says that failures may be the stop's doing, and that their messages
+// can run again.
+func (l *loop) cancelled() bool { return l.ctx.Err() != nil && l.listener.Delivery != model.AtMostOnce }
+
 // verdict returns the record that a failed message goes on as: one that is due
 // for a retry, or one with a Death. It returns nil if the message is to run
 // again as if nothing had happened.
@@ -75,11 +88,11 @@ func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *brok
 		record.Note.Death = destination.Expiry(record.ExpiresAt)
 		return record
 	}
-	kind, retryAfter := api.Classify(x.Err)
-	once := l.listener.Delivery == model.AtMostOnce
-	if l.ctx.Err() != nil && !once {
+	if l.cancelled() {
 		return nil
 	}
+	kind, retryAfter := api.Classify(x.Err)
+	once := l.listener.Delivery == model.AtMostOnce
 	cause := l.describe(x)
 	l.report.failed(cause)
 	if kind == api.Unavailable && (!once || !x.Acted) {
@@ -90,6 +103,9 @@ func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *brok
 	record := l.successor(it)
 	note := record.Note
 	wait := max(retryAfter, grow(l.Owner.Retry.Delay, l.Owner.Retry.MaxDelay, l.Owner.Retry.Multiplier, note.Attempts))
+	if kind != api.Ambiguous {
+		note.Suspect = nil // A clear answer ends it: the next may be another outage.
+	}
 	suspect := broker.Suspect{Handler: x.At.Position, Since: now}
 	if note.Suspect != nil && note.Suspect.Handler == suspect.Handler {
 		suspect = *note.Suspect
@@ -153,7 +169,8 @@ func (c *Container) enterOnError(x *chain.Exchange, original *api.Message) {
 	fault, terms := &model.Fault{Message: c.cause(x.Err), Handler: x.At.Name}, x.Terms
 	terms.Stage = 0
 	x.Reset(original, terms)
-	x.Error = fault
+	// The handler that failed may have acted too.
+	x.Error, x.Acted = fault, !c.Chain.Pure()
 }
 
 // leaveOnError says whether on_error has handled the failure. If it failed

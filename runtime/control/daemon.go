@@ -166,6 +166,8 @@ type DeadLetter struct {
 	// Owner is the listener, source or trigger, or the destination of a
 	// message that expired unconsumed.
 	Owner model.Ref
+	// Subscription is the one on a topic in which it expired unconsumed.
+	Subscription string
 	// Handler and Position are the name and "file:line" of the handler that
 	// failed, if one did.
 	Handler  string

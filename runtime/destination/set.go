@@ -128,16 +128,17 @@ func (s *Set) keepHouse() {
 			return
 		case <-ticker.C:
 		}
-		if s.Tidy(s.ctx) != nil {
+		if s.Tidy() != nil {
 			return // ctx has ended, or the store has failed and says so itself.
 		}
 	}
 }
 
-// Tidy does one round of housekeeping now.
-func (s *Set) Tidy(ctx context.Context) error {
+// Tidy does one round of housekeeping now. Only Close cuts it short, since a
+// round that is left half done forgets what was to expire.
+func (s *Set) Tidy() error {
 	for _, d := range s.all {
-		if err := d.tidy(ctx, time.Now()); err != nil {
+		if err := d.tidy(s.ctx, time.Now()); err != nil {
 			return err
 		}
 	}

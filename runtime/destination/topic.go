@@ -50,12 +50,15 @@ func (t *Terms) compile() (err error) {
 	return err
 }
 
+// NonDurable ends the key of a subscription that is not durable.
+const NonDurable = "~"
+
 // key tells a subscription from a durable one of the same name.
 func (t *Terms) key() string {
 	if t.Durable {
 		return t.Name
 	}
-	return t.Name + "~"
+	return t.Name + NonDurable
 }
 
 func (d *Destination) storeKey(name string) string {
@@ -63,10 +66,9 @@ func (d *Destination) storeKey(name string) string {
 }
 
 func (d *Destination) loadSubscriptions() error {
-	for _, log := range slices.Concat(d.logs[:], d.older[:]) {
-		if log != nil {
-			log.Fleeting()
-		}
+	logs := slices.DeleteFunc(slices.Concat(d.logs[:], d.older[:]), func(log *store.Log) bool { return log == nil })
+	for _, log := range logs {
+		log.Fleeting()
 	}
 	for _, key := range d.set.store.Keys(d.storeKey("")) {
 		terms := Terms{Durable: true}
@@ -78,6 +80,15 @@ func (d *Destination) loadSubscriptions() error {
 			return fmt.Errorf("the saved %s: %w", key, err)
 		}
 		d.adopt(terms)
+	}
+	// A deleted subscription leaves a cursor in the logs that were out of use,
+	// and a crash may part one from its terms. It would keep every message.
+	for _, log := range logs {
+		for _, cursor := range log.Cursors() {
+			if d.subscriptions[cursor.Name()] == nil {
+				cursor.Remove()
+			}
+		}
 	}
 	return nil
 }

@@ -36,6 +36,7 @@ func (e *Engine) DeadLetters(ctx context.Context, filter control.Filter) iter.Se
 		return control.DeadLetter{
 			Message: message, Owner: at.of, Handler: death.Handler, Position: death.Position,
 			Cause: death.Cause, Kind: death.Kind, FailedAt: death.At,
+			Subscription: strings.TrimSuffix(record.Note.Subscription, destination.NonDurable),
 		}
 	})
 }

@@ -89,9 +89,9 @@ func (e *Engine) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	e.poster, e.Leases = e.destinations.Poster(""), receiver.New(e.store, o.Wheel)
-	cycles := cyclesOf(o.Definition)
+	cycles, waves := cyclesOf(o.Definition), wavesOf(o.Definition)
 	for _, declared := range o.Definition.Owners {
-		own := &owner{Owner: declared, engine: e, log: o.Log.With("owner", string(declared.Ref))}
+		own := &owner{Owner: declared, engine: e, wave: waves[declared.Ref], log: o.Log.With("owner", string(declared.Ref))}
 		e.owners, e.byRef[declared.Ref] = append(e.owners, own), own
 		if err := own.prepare(ctx, cycles); err != nil {
 			return fmt.Errorf("%s: %w", declared.Ref, err)

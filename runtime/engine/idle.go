@@ -38,7 +38,7 @@ func (e *Engine) AwaitIdle(ctx context.Context) error {
 			return nil
 		}
 		// What has expired unconsumed belongs to this run too.
-		if err := e.destinations.Tidy(ctx); err != nil {
+		if err := e.destinations.Tidy(); err != nil {
 			return err
 		}
 		tidied = true

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -18,14 +19,6 @@ import (
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/selector"
 	"github.com/flowd/flowd/runtime/trigger"
-)
-
-// The waves in which the owners of one phase start.
-const (
-	listeners = iota
-	// requesters need the listeners that answer them.
-	requesters
-	sources
 )
 
 // owner is a listener, source or trigger, with its container.
@@ -81,16 +74,11 @@ func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]map[model.Ref]
 	if err != nil {
 		return err
 	}
-	model.Walk(o.Handlers(), func(handler *model.Handler) {
-		if handler.Type == "request" {
-			o.wave = requesters
-		}
-	})
 	o.container, err = container.New(ctx, config)
 	if err != nil || o.Listener != nil {
 		return err
 	}
-	if o.wave, o.intake = sources, (&intake{owner: o}); o.AutoStart {
+	if o.intake = (&intake{owner: o}); o.AutoStart {
 		return o.intake.open()
 	}
 	return nil
@@ -103,7 +91,7 @@ func (o *owner) subscribe() (*destination.Subscription, error) {
 		return nil, err
 	}
 	terms := destination.Terms{Name: o.Listener.Subscription, Durable: o.Listener.Durable, Configured: true}
-	if terms.Selector = o.Listener.Selector; o.Listener.NoLocal {
+	if terms.Selector = strings.TrimSpace(o.Listener.Selector); o.Listener.NoLocal {
 		terms.Skip = o.Ref
 	}
 	subscription, err := from.Subscribe(terms)

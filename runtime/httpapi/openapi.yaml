@@ -258,6 +258,7 @@ components:
             kind: { type: string, enum: [rejected, failed, expired] }
             attempts: *count
             failed_at: *time
+            subscription: { type: string, description: "The subscription in which it expired unconsumed, if it did so on a topic." }
             file: { type: string, description: "The file that the message was read from, if any." }
             line: *count
     Status:

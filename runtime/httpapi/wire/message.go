@@ -103,21 +103,22 @@ func NewStored(s control.Stored) Stored {
 // DeadLetter is a message that has failed for good.
 type DeadLetter struct {
 	Message
-	Owner    model.Ref `json:"owner"`
-	Handler  string    `json:"handler"`
-	Position string    `json:"position"`
-	Cause    string    `json:"cause"`
-	Kind     string    `json:"kind"`
-	Attempts int       `json:"attempts"`
-	FailedAt time.Time `json:"failed_at,omitzero"`
-	File     string    `json:"file,omitempty"`
-	Line     int64     `json:"line,omitempty"`
+	Owner        model.Ref `json:"owner"`
+	Subscription string    `json:"subscription,omitempty"`
+	Handler      string    `json:"handler"`
+	Position     string    `json:"position"`
+	Cause        string    `json:"cause"`
+	Kind         string    `json:"kind"`
+	Attempts     int       `json:"attempts"`
+	FailedAt     time.Time `json:"failed_at,omitzero"`
+	File         string    `json:"file,omitempty"`
+	Line         int64     `json:"line,omitempty"`
 }
 
 // NewDeadLetter returns the JSON form of d.
 func NewDeadLetter(d control.DeadLetter) DeadLetter {
 	out := DeadLetter{
-		Message: newMessage(d.Message), Owner: d.Owner, Handler: d.Handler, Position: d.Position,
+		Message: newMessage(d.Message), Owner: d.Owner, Subscription: d.Subscription, Handler: d.Handler, Position: d.Position,
 		Cause: d.Cause, Kind: d.Kind, Attempts: d.Message.Attempt, FailedAt: d.FailedAt.UTC(),
 	}
 	if origin := d.Message.Origin; origin != nil {
