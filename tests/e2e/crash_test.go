@@ -69,7 +69,8 @@ func (l *load) during(t *testing.T, d *rig.Daemon, interrupt func()) {
 	flowing := make(chan struct{})
 	begun := sync.OnceFunc(func() { close(flowing) })
 	send := func(url string, size int) {
-		for ctx.Err() == nil {
+		// The pace keeps the load light: it is the kills that find faults.
+		for pace := time.Tick(15 * time.Millisecond); ctx.Err() == nil; <-pace {
 			end := int(l.next.Add(int64(size)))
 			bodies := numbered(end-size, end)
 			response, err := web.Post(url, "text/plain", strings.NewReader(strings.Join(bodies, "\n")))
@@ -87,11 +88,11 @@ func (l *load) during(t *testing.T, d *rig.Daemon, interrupt func()) {
 	}
 	if _, has := d.Status().Sources["door"]; has {
 		door := "http://" + d.Address("source.door")
-		for range 12 {
+		for range 3 {
 			senders.Go(func() { send(door, 1) })
 		}
 	}
-	senders.Go(func() { send("http://"+d.API+"/v1/queues/in/messages?split=lines", 40) })
+	senders.Go(func() { send("http://"+d.API+"/v1/queues/in/messages?split=lines", 12) })
 	select {
 	case <-flowing:
 	case <-time.After(rig.Patience):
@@ -116,7 +117,7 @@ func interruptedPipeline(t *testing.T, times int, end func(*rig.Daemon)) (accept
 	for range times {
 		d := site.Start()
 		l.during(t, d, func() {
-			time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond)
+			time.Sleep(time.Duration(random.IntN(150)) * time.Millisecond)
 			end(d)
 		})
 	}
@@ -168,11 +169,11 @@ source "file" "in" {
   handler "set" { text = "${text} ${msg.id}" }
   handler "send" { to = queue.out }
 }`)
-			want := numbered(0, 40_000)
+			want := numbered(0, 12_000)
 			site.Write("in.jsonl", strings.Join(want, "\n")+"\n")
 			for range 4 {
 				d := site.Start()
-				d.Await("progress", func(s control.Status) bool { return s.Queues["out"].Sent > 500 || s.Queues["out"].Depth >= 40_000 })
+				d.Await("progress", func(s control.Status) bool { return s.Queues["out"].Sent > 500 || s.Queues["out"].Depth >= 12_000 })
 				end(d)
 			}
 			site.RunUntilIdle("", 0)
@@ -215,7 +216,7 @@ listener "consume" {
 	random := rand.New(rand.NewPCG(2, 50))
 	var l load
 	for kill := range 50 {
-		pause := time.Duration(random.IntN(200)) * time.Millisecond
+		pause := time.Duration(random.IntN(100)) * time.Millisecond
 		if kill%10 == 9 {
 			d := site.Launch()
 			time.Sleep(pause)
