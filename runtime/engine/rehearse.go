@@ -11,5 +11,5 @@ import (
 // destination.Set.Rehearse. tidy does the housekeeping that is due.
 func (e *Engine) Rehearse(witness func(sender model.Ref, send destination.Send)) (tidy func(context.Context) error) {
 	e.destinations.Rehearse(witness)
-	return e.destinations.Tidy
+	return func(context.Context) error { return e.destinations.Tidy() }
 }
