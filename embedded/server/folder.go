@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,10 +30,30 @@ func claimFolder(dir string) (*flock.Flock, error) {
 	if !locked {
 		return nil, fmt.Errorf("the data folder %s is in use by another flowd: stop that one, or choose another folder with --data-dir", dir)
 	}
-	if err := checkFormat(dir); err != nil {
+	if err = checkFormat(dir); err == nil {
+		err = keepPrivate(dir)
+	}
+	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	return lock, nil
+}
+
+// keepPrivate closes the store to other users, however the folder was made or
+// mounted. The folder itself is closed too, unless it serves others as well.
+func keepPrivate(dir string) error {
+	store := filepath.Join(dir, "jetstream")
+	if err := errors.Join(os.MkdirAll(store, 0o700), os.Chmod(store, 0o700)); err != nil {
+		return fmt.Errorf("cannot close the data folder to other users: run flowd as its owner: %w", err)
+	}
+	entries, err := os.ReadDir(dir)
+	foreign := func(entry fs.DirEntry) bool {
+		return !slices.Contains([]string{"format", "jetstream", "lock", "lost+found"}, entry.Name())
+	}
+	if err == nil && !slices.ContainsFunc(entries, foreign) {
+		_ = os.Chmod(dir, 0o700) // The root of a volume may belong to someone else.
+	}
+	return nil
 }
 
 func checkFormat(dir string) error {

@@ -22,6 +22,12 @@ func (l *loader) readDaemon() {
 		}
 		daemon.APIToken = strings.TrimSpace(daemon.APIToken) // One from file() ends in a line break.
 		l.checkAddress(b, "api", daemon.API, "api_token", daemon.APIToken)
+		if daemon.Probes != "" {
+			l.parseAddress(b, "probes", daemon.Probes)
+		}
+		if len(b.bad) == 0 {
+			l.pin(b, daemon.Tracing.Check())
+		}
 	})
 }
 
@@ -44,16 +50,23 @@ func (l *loader) checkAddress(b *body, setting, address, tokenSetting, token str
 	if !b.has(setting) {
 		return
 	}
-	host, port, splitErr := net.SplitHostPort(address)
-	_, portErr := strconv.ParseUint(port, 10, 16)
-	ip, ipErr := netip.ParseAddr(host)
-	switch {
-	case splitErr != nil || portErr != nil || ipErr != nil && host != "" && !isHostName(host):
-		l.fail(b.at(setting), "Invalid "+setting, fmt.Sprintf(`%q is not a host and port such as "127.0.0.1:7070" or "[::1]:7070".`, address))
-	case token == "" && !b.bad[tokenSetting] && !ip.IsLoopback() && !strings.EqualFold(host, "localhost"):
+	if port, open := l.parseAddress(b, setting, address); open && token == "" && !b.bad[tokenSetting] {
 		l.fail(b.at(setting), fmt.Sprintf("%s is not a loopback address, so it needs %s", setting, tokenSetting),
 			fmt.Sprintf("Other machines could reach it. Set %s, or listen on %q.", tokenSetting, net.JoinHostPort("127.0.0.1", port)))
 	}
+}
+
+// parseAddress reports an address that is none, and else says whether other
+// machines can reach it.
+func (l *loader) parseAddress(b *body, setting, address string) (port string, open bool) {
+	host, port, splitErr := net.SplitHostPort(address)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	ip, ipErr := netip.ParseAddr(host)
+	if splitErr != nil || portErr != nil || ipErr != nil && host != "" && !isHostName(host) {
+		l.fail(b.at(setting), "Invalid "+setting, fmt.Sprintf(`%q is not a host and port such as "127.0.0.1:7070" or "[::1]:7070".`, address))
+		return "", false
+	}
+	return port, !ip.IsLoopback() && !strings.EqualFold(host, "localhost")
 }
 
 func isHostName(host string) bool {

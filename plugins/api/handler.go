@@ -15,6 +15,9 @@ type Env struct {
 	// UntilIdle asks a source that could wait for more input, as one that
 	// follows a file does, to end once it has read what is there.
 	UntilIdle bool
+	// Tracing tells a built-in handler that flowd records traces, so that it
+	// passes Message.TraceContext on to what it calls.
+	Tracing bool
 }
 
 // Call is one message on its way through a handler.

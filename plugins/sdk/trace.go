@@ -5,12 +5,4 @@ import "github.com/flowd/flowd/plugins/api"
 // TraceContext returns the message's W3C trace context, which is empty if it
 // has none. Set its entries as headers of an outgoing request, or give it to
 // OpenTelemetry as a propagation.MapCarrier.
-func TraceContext(message *api.Message) map[string]string {
-	carrier := map[string]string{}
-	for _, name := range []string{"traceparent", "tracestate"} {
-		if value, ok := message.Headers.Get(name); ok {
-			carrier[name] = value
-		}
-	}
-	return carrier
-}
+func TraceContext(message *api.Message) map[string]string { return message.TraceContext() }

@@ -74,7 +74,8 @@ type Env struct {
 	Store        *store.Store
 	// Count returns how many times it has been called with that name, over all
 	// the owner's chains. It tells the state of like handlers apart.
-	Count func(name string) int
+	Count     func(name string) int
+	Observers []Observer
 }
 
 // Chain is a list of running handlers. It is safe for concurrent use.
@@ -89,6 +90,8 @@ type Chain struct {
 	// batches has an entry for each stage.
 	batches []bool
 	taps    tapPoint
+	// whole is runWhole as the observers have wrapped it.
+	whole StepFunc
 }
 
 // New starts the handlers.
@@ -112,6 +115,7 @@ func New(ctx context.Context, env Env, handlers []*model.Handler) (*Chain, error
 		}
 		b.chain.batches = append(b.chain.batches, allBatch(stage))
 	}
+	b.chain.observe(env)
 	return b.chain, nil
 }
 
@@ -184,7 +188,7 @@ func (c *Chain) Run(ctx context.Context, batch []*Exchange) {
 	if c.Has(Follows) && len(batch) > 0 {
 		c.runFollowing(ctx, batch)
 	} else if len(batch) > 0 {
-		c.runWhole(ctx, batch)
+		c.whole(ctx, batch)
 	}
 }
 
@@ -225,13 +229,13 @@ func (c *Chain) run(ctx context.Context, nodes []*node, batch []*Exchange) {
 			batch[0].State = batch[0].Recall().State() // Another part may have changed it.
 		}
 		if n.batches() {
-			n.run(ctx, batch)
+			n.observed(ctx, batch)
 			continue
 		}
 		// Each has the whole timeout, and none runs once its message has failed.
 		for one := range slices.Chunk(batch, 1) {
 			if !one[0].over() {
-				n.run(ctx, one)
+				n.observed(ctx, one)
 			}
 		}
 	}

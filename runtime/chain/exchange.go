@@ -47,6 +47,9 @@ type Exchange struct {
 	Terms
 	Held
 
+	// Span is where a trace has got to. Only the observer that traces uses it.
+	Span any
+
 	// Err is why the chain failed, and At is where, if in a handler.
 	Err error
 	At  *Site
@@ -55,7 +58,8 @@ type Exchange struct {
 	// Acted says that a handler may have had an effect outside.
 	Acted bool
 
-	dropped              bool
+	// ran says that the latest handler was not skipped.
+	ran, dropped         bool
 	heldSends, heldBytes int
 	// turns are the outbound sides that a reply has to pass, last first.
 	turns []turn

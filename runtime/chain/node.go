@@ -21,6 +21,8 @@ type node struct {
 	spec   api.Spec
 	traits Traits
 	active atomic.Int32
+	// observed is run as the observers have wrapped it.
+	observed StepFunc
 }
 
 func (n *node) batches() bool { return n.spec.Pure || n.spec.Batch }
@@ -63,7 +65,7 @@ func (n *node) run(ctx context.Context, batch []*Exchange) {
 // handler is not to run for x.
 func (n *node) skips(x *Exchange) bool {
 	holds, err := Holds(n.Condition, x)
-	x.Call.Args, x.Call.Err = x.Call.Args[:0], nil
+	x.Call.Args, x.Call.Err, x.ran = x.Call.Args[:0], nil, false
 	for i := 0; holds && err == nil && i < len(n.Args); i++ {
 		var arg api.Arg
 		arg, err = n.Args[i].Eval(&x.Scope)
@@ -108,7 +110,7 @@ func (n *node) invoke(ctx context.Context, call func(context.Context), fail func
 // conclude turns the outcome of x's call into that of x.
 func (n *node) conclude(x *Exchange) (succeeded bool) {
 	err := x.Call.Err
-	x.Call.Err = nil
+	x.Call.Err, x.ran = nil, true
 	if succeeded = err == nil || errors.Is(err, api.ErrDrop); succeeded {
 		if x.dropped = x.dropped || err != nil; !n.spec.Pure {
 			x.Whole().Acted = true

@@ -54,7 +54,7 @@ func (c *Chain) runFollowing(ctx context.Context, batch []*Exchange) {
 	for i, x := range batch {
 		originals[i] = x.Message
 	}
-	c.runWhole(ctx, batch)
+	c.whole(ctx, batch)
 	for spreading := true; spreading; {
 		spreading = false
 		for _, x := range batch {
@@ -72,7 +72,7 @@ func (c *Chain) runFollowing(ctx context.Context, batch []*Exchange) {
 				x.Err, x.At = away.Err, away.At
 				continue
 			}
-			if c.runWhole(ctx, batch[i:i+1]); x.Err != nil {
+			if c.whole(ctx, batch[i:i+1]); x.Err != nil {
 				x.Fate().failed = true
 			}
 		}

@@ -42,6 +42,7 @@ func Redactor(secrets []string) func(string) string {
 type Log struct {
 	out     io.Writer
 	handler atomic.Pointer[slog.Handler]
+	redact  atomic.Pointer[func(string) string]
 	early   chan func(slog.Handler)
 }
 
@@ -53,6 +54,7 @@ func (l *Log) Configure(daemon model.Daemon, secrets []string) {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(daemon.LogLevel)) // The loader has checked it.
 	redact := Redactor(secrets)
+	l.redact.Store(&redact)
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
 		switch value := attr.Value.Any().(type) {
 		case string:
@@ -74,6 +76,9 @@ func (l *Log) Configure(daemon model.Daemon, secrets []string) {
 		(<-l.early)(handler)
 	}
 }
+
+// Redact hides the secrets that Configure was last given.
+func (l *Log) Redact(text string) string { return (*l.redact.Load())(text) }
 
 // Logger returns a logger that follows the log's settings.
 func (l *Log) Logger() *slog.Logger {

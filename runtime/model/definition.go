@@ -67,13 +67,16 @@ func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) 
 
 // Daemon is the flowd block.
 type Daemon struct {
-	DataDir         string        `json:"data_dir" default:"flowd-data" flowd:"path" doc:"The folder that holds messages and state. The default is in the working directory."`
-	API             string        `json:"api" default:"127.0.0.1:7070" doc:"The address of the HTTP API. Any but a loopback address needs api_token."`
-	APIToken        string        `json:"api_token" flowd:"secret" doc:"The bearer token that API requests must carry."`
-	ShutdownTimeout time.Duration `json:"shutdown_timeout" default:"25s" min:"1ms" doc:"How long a stop waits for work in flight before it cancels it."`
-	MaxMessageSize  api.Size      `json:"max_message_size" default:"8MiB" min:"1" max:"31MiB" doc:"The largest payload. A larger one is refused."`
-	LogLevel        string        `json:"log_level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged."`
-	LogFormat       string        `json:"log_format" default:"text" enum:"text,json" doc:"How log lines are written to standard error."`
+	DataDir         string            `json:"data_dir" default:"flowd-data" flowd:"path" doc:"The folder that holds messages and state. The default is in the working directory."`
+	API             string            `json:"api" default:"127.0.0.1:7070" doc:"The address of the HTTP API. Any but a loopback address needs api_token."`
+	APIToken        string            `json:"api_token" flowd:"secret" doc:"The bearer token that API requests must carry."`
+	APITLS          *tlsconfig.Server `json:"api_tls" doc:"Makes the API answer over TLS alone."`
+	Probes          string            `json:"probes" doc:"A second address, with only /healthz, /readyz and /metrics. It needs no token, and has no TLS."`
+	ShutdownTimeout time.Duration     `json:"shutdown_timeout" default:"25s" min:"1ms" doc:"How long a stop waits for work in flight before it cancels it."`
+	MaxMessageSize  api.Size          `json:"max_message_size" default:"8MiB" min:"1" max:"31MiB" doc:"The largest payload. A larger one is refused."`
+	LogLevel        string            `json:"log_level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged."`
+	LogFormat       string            `json:"log_format" default:"text" enum:"text,json" doc:"How log lines are written to standard error."`
+	Tracing         *Tracing          `json:"tracing" doc:"Records OpenTelemetry traces, and sends them to a collector."`
 }
 
 // Broker is the broker block.

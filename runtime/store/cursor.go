@@ -32,6 +32,7 @@ type Cursor struct {
 	returned roaring64.Bitmap
 	suspect  uint64
 
+	head    head
 	removed bool
 }
 

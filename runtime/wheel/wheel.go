@@ -40,6 +40,7 @@ type Wheel struct {
 	steady, wall track
 	count        uint64 // of the timers ever set
 	closed       bool
+	late         func(time.Duration)
 }
 
 // track is a clock's timers, and the tick by which the wheel will look at them.
@@ -84,6 +85,22 @@ func launch(now func() time.Time, wallSleep time.Duration) *Wheel {
 	}
 	go w.run()
 	return w
+}
+
+// OnWake has late told how far behind its time the wheel is, whenever it wakes
+// from a sleep. late must not block, or use the wheel.
+func (w *Wheel) OnWake(late func(time.Duration)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.late = late
+}
+
+func (w *Wheel) woke(planned time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.late != nil {
+		w.late(time.Since(planned))
+	}
 }
 
 // Now returns the wall clock's time, with no monotonic reading.
@@ -184,7 +201,8 @@ func (w *Wheel) run() {
 			due = nil
 		}
 		select {
-		case <-alarm.C:
+		case planned := <-alarm.C:
+			w.woke(planned)
 		case <-w.wake:
 		case <-w.closing:
 			return

@@ -78,6 +78,20 @@ func (s *settings) header() (http.Header, error) {
 	return header, nil
 }
 
+// addTraceContext passes the trace on, unless headers names traceparent itself.
+func (s *settings) addTraceContext(header http.Header, message *api.Message) {
+	for name := range s.Headers {
+		if strings.EqualFold(name, api.HeaderTraceParent) {
+			return
+		}
+	}
+	for name, value := range message.TraceContext() {
+		if header.Get(name) == "" {
+			header.Set(name, value)
+		}
+	}
+}
+
 // Type returns the http handler.
 func Type() api.HandlerType {
 	return api.HandlerOf(api.Spec{
@@ -92,6 +106,7 @@ type caller struct {
 	hosts  hostList
 	signer *auth.Signer
 	limit  api.Size
+	traced bool
 	// fixed is the target, if no part of it is per message.
 	fixed *target
 }
@@ -104,7 +119,7 @@ func start(_ context.Context, env api.Env, s *settings) (*caller, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &caller{transports: newTransports(secure), limit: env.MaxMessageSize}
+	c := &caller{transports: newTransports(secure), limit: env.MaxMessageSize, traced: env.Tracing}
 	c.signer = s.Auth.Signer(c.tokens)
 	if len(s.URL) == 1 {
 		if c.fixed, err = render(s.URL); err != nil {
@@ -119,6 +134,9 @@ func (c *caller) Process(ctx context.Context, s *settings, message *api.Message)
 	x, err := c.prepare(s, message.Body)
 	if err != nil {
 		return api.Reject(err)
+	}
+	if c.traced {
+		s.addTraceContext(x.header, message)
 	}
 	response, err := c.follow(ctx, s, x)
 	if err != nil {

@@ -77,7 +77,24 @@ func ParseRequestHeader(header http.Header) (control.Outgoing, error) {
 			return m, control.Errorf(control.ErrInvalid, "%s: %w", name, err)
 		}
 	}
+	takeTraceContext(&m, header)
 	return m, nil
+}
+
+// takeTraceContext lets the message continue the request's trace, unless it was
+// given a context of its own.
+func takeTraceContext(m *control.Outgoing, header http.Header) {
+	parent := header["Traceparent"]
+	if len(parent) != 1 {
+		return
+	}
+	if _, own := m.Headers.Get(api.HeaderTraceParent); own {
+		return
+	}
+	m.Headers = m.Headers.With(api.HeaderTraceParent, parent[0])
+	if state := header["Tracestate"]; state != nil {
+		m.Headers = m.Headers.With(api.HeaderTraceState, strings.Join(state, ","))
+	}
 }
 
 func parseField(m *control.Outgoing, name string, values []string) (err error) {
