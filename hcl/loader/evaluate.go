@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -212,7 +213,10 @@ func (l *loader) decodeAttribute(b *body, attribute *hclsyntax.Attribute, field 
 		return
 	}
 	s.programs[name] = program.Program
-	if value, constant := program.Constant(); constant {
+	value, constant := program.Constant()
+	// Fixed settings are JSON, which cannot hold every byte; an Arg can.
+	binary := constant && field.Type.Kind == api.KindString && value.Kind() == expr.KindString && !utf8.ValidString(value.Text())
+	if constant && (!binary || !perMessage) {
 		if mixed {
 			l.secrets.noteParts(value, field.Type)
 		}
