@@ -44,6 +44,7 @@ func rootCommand() *cobra.Command {
 		statusCommand(),
 		stopCommand(),
 		fireCommand(),
+		tapCommand(),
 		validateCommand(),
 		versionCommand(),
 	)

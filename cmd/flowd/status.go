@@ -100,6 +100,9 @@ func (p *statusPage) addOwners(kind string, all map[string]control.OwnerStatus) 
 				p.note(string(ref), label, fmt.Sprint(count))
 			}
 		}
+		if len(o.NextFirings) > 0 {
+			p.note(string(ref), "next firing: ", o.NextFirings[0].Format(time.RFC3339))
+		}
 		p.note(string(ref), "last error: ", o.LastError)
 		p.note(string(ref), "only this message keeps failing: ", o.Suspect)
 	}

@@ -80,6 +80,11 @@ type Daemon interface {
 	// a subscription that no listener has, as "topic.NAME/SUBSCRIPTION".
 	Delete(ctx context.Context, name string) error
 
+	// Tap yields what happens at a destination or an owner, until ctx ends. It
+	// holds no message up, and hides the configured secrets.
+	Tap(ctx context.Context, request Tap) iter.Seq2[TapEvent, error]
+	// Flows returns the shape of the running configuration.
+	Flows() Flows
 	Status(ctx context.Context) (Status, error)
 	// Ready returns nil while the daemon takes messages, and else why not.
 	Ready() error

@@ -77,6 +77,8 @@ type OwnerStatus struct {
 	// Suspect is the id of the only message that keeps failing, while nothing
 	// shows whether it or a dependency is at fault.
 	Suspect string `json:"suspect,omitempty"`
+	// NextFirings are when a running trigger is going to fire, soonest first.
+	NextFirings []time.Time `json:"next_firings,omitempty"`
 }
 
 // Orphan is stored state whose destination, subscription or owner is no longer

@@ -51,6 +51,8 @@ type trigger struct {
 	wake   chan struct{}
 	// stalled says that it waits for a listener that is stopped.
 	resting, stalled atomic.Bool
+	// next is when the key that was armed first is due.
+	next atomic.Pointer[time.Time]
 }
 
 func (t *trigger) Finite() bool { return false }
@@ -59,6 +61,14 @@ func (t *trigger) Close() error { return nil }
 // Waiting implements source.Waiter.
 func (t *trigger) Waiting() (int64, bool) {
 	return t.armed.Load(), t.resting.Load() && len(t.wake) == 0 || t.stalled.Load()
+}
+
+// Next implements source.Timed. It knows only the first deadline.
+func (t *trigger) Next(after time.Time) time.Time {
+	if next := t.next.Load(); next != nil && next.After(after) {
+		return *next
+	}
+	return time.Time{}
 }
 
 // watch is the state of one call of Run.
@@ -191,7 +201,7 @@ func (w *watch) fire(ctx context.Context, inlet source.Inlet, now time.Time) err
 }
 
 func (w *watch) rest(ctx context.Context, until time.Time) {
-	if !until.IsZero() {
+	if w.next.Store(&until); !until.IsZero() {
 		defer w.wheel.At(until, func() { store.Nudge(w.wake) }).Stop()
 	}
 	w.resting.Store(true)

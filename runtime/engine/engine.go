@@ -25,6 +25,7 @@ import (
 	"github.com/flowd/flowd/runtime/receiver"
 	"github.com/flowd/flowd/runtime/source"
 	"github.com/flowd/flowd/runtime/store"
+	"github.com/flowd/flowd/runtime/tap"
 	"github.com/flowd/flowd/runtime/wheel"
 )
 
@@ -55,6 +56,7 @@ type Engine struct {
 	byRef        map[model.Ref]*owner
 	redact       func(string) string
 	startedAt    time.Time
+	taps         tap.Hub
 
 	// work ends when what is in flight is to be cancelled.
 	work     context.Context
@@ -88,6 +90,7 @@ func (e *Engine) prepare(ctx context.Context) (err error) {
 	if e.destinations, err = destination.Open(ctx, e.store, o.Wheel, o.Definition); err != nil {
 		return err
 	}
+	e.destinations.Taps = &e.taps
 	e.poster, e.Leases = e.destinations.Poster(""), receiver.New(e.store, o.Wheel)
 	cycles, waves := cyclesOf(o.Definition), wavesOf(o.Definition)
 	for _, declared := range o.Definition.Owners {

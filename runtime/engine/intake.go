@@ -28,8 +28,9 @@ type intake struct {
 	// awaited says that it is running and will end by itself.
 	awaited, finished atomic.Bool
 	lastError         atomic.Pointer[string]
-	// waiter is set while one runs.
+	// waiter and timed are set while one runs.
 	waiter atomic.Pointer[source.Waiter]
+	timed  atomic.Pointer[source.Timed]
 }
 
 func (i *intake) open() (err error) {
@@ -62,7 +63,11 @@ func (i *intake) start() {
 	if waiter, ok := i.source.(source.Waiter); ok {
 		i.waiter.Store(&waiter)
 	}
+	if timed, ok := i.source.(source.Timed); ok {
+		i.timed.Store(&timed)
+	}
 	i.running.Go(func() {
+		defer i.timed.Store(nil)
 		defer i.waiter.Store(nil)
 		defer i.awaited.Store(false)
 		i.run(ctx)

@@ -74,6 +74,7 @@ func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]map[model.Ref]
 	if err != nil {
 		return err
 	}
+	e.showChains(&config)
 	o.container, err = container.New(ctx, config)
 	if err != nil || o.Listener != nil {
 		return err

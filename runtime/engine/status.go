@@ -41,6 +41,7 @@ func (o *owner) status() control.OwnerStatus {
 		status.State = control.OwnerFinished
 	}
 	status.Armed, _ = o.intake.waiting()
+	status.NextFirings = o.intake.nextFirings()
 	if cause := o.intake.lastError.Load(); cause != nil && status.LastError == "" {
 		status.LastError = *cause
 	}

@@ -147,6 +147,27 @@ paths:
     parameters: [*name]
     post: { summary: Have it run once now. The answer comes when the firing is on disk., responses: *done }
 
+  /v1/queues/{name}/tap: &tap
+    parameters: [*name]
+    get:
+      summary: Watch messages go by, without consuming or slowing them
+      description: >-
+        Shows what is sent to a destination, or each run of an owner's chains, until the caller hangs up.
+        What is past the rate, or is not read in time, is left out and counted. Configured secrets are hidden.
+      parameters:
+        - *selector
+        - { name: rate, in: query, description: The most messages to show in a second., schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+      responses:
+        "200":
+          description: An event a line, "started" first. When flowd stops, the last line is a Failure.
+          content:
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/TapEvent" } }
+        default: *failure
+  /v1/topics/{name}/tap: *tap
+  /v1/listeners/{name}/tap: *tap
+  /v1/sources/{name}/tap: *tap
+  /v1/triggers/{name}/tap: *tap
+
   /v1/orphans/{orphan}:
     parameters:
       - { name: orphan, in: path, required: true, description: "A name from the status, as queue.old.", schema: { type: string } }
@@ -159,6 +180,15 @@ paths:
           description: Its maps are keyed by name. Counts of events run from the daemon's start.
           content:
             application/json: { schema: { $ref: "#/components/schemas/Status" } }
+        default: *failure
+  /v1/flows:
+    get:
+      summary: The shape of the running configuration
+      responses:
+        "200":
+          description: Destinations, owners and their handlers. It holds no expression, and no setting of a handler.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Flows" } }
         default: *failure
   /v1/openapi.yaml:
     get:
@@ -261,6 +291,81 @@ components:
             subscription: { type: string, description: "The subscription in which it expired unconsumed, if it did so on a topic." }
             file: { type: string, description: "The file that the message was read from, if any." }
             line: *count
+    TapEvent:
+      type: object
+      required: [event, at]
+      properties:
+        event: { type: string, enum: [started, message, missed] }
+        at: *time
+        missed: { type: integer, format: int64, description: How many matching messages were left out since the last such event. }
+        message: &excerpt { $ref: "#/components/schemas/Excerpt" }
+        chain: { type: string, description: "Absent for the main chain, and else as on_error." }
+        outcome: { type: string, description: "At an owner: ok, dropped, collected, recovered, or the kind of its failure." }
+        error: *text
+        steps: { type: array, items: { $ref: "#/components/schemas/Step" } }
+        more_steps: { type: integer, description: How many steps came after the list was full. }
+    Excerpt:
+      allOf:
+        - *message
+        - type: object
+          properties:
+            attempt: *count
+            status: { type: integer, description: "The status that a handler got, as of an HTTP call." }
+            size: { type: integer, description: The bytes of the whole payload. }
+            truncated: { type: boolean, description: Only the first 16 KiB of the payload are shown. }
+    Step:
+      type: object
+      description: >-
+        What one handler made of a message. "before" is absent if it got the message as last shown,
+        and "after" if it left it so. "result" is what its into kept.
+      properties:
+        handler: *text
+        position: *text
+        depth: { type: integer, description: How many switch and call handlers it stands within. }
+        outcome: { type: string, description: "ok, skipped, dropped, collected, or the kind of its failure." }
+        error: *text
+        took_ms: { type: number, description: The time for the whole batch that the message was in. }
+        before: *excerpt
+        after: *excerpt
+        result: *excerpt
+        sends: &texts { type: array, items: *text }
+        parts: { type: integer, description: How many parts it split the message into. }
+    Flows:
+      type: object
+      properties:
+        destinations: { type: array, items: { $ref: "#/components/schemas/DestinationOutline" } }
+        owners: { type: array, items: { $ref: "#/components/schemas/OwnerOutline" } }
+        chains: &chains
+          type: object
+          additionalProperties: &handlers { type: array, items: { $ref: "#/components/schemas/HandlerOutline" } }
+    DestinationOutline:
+      type: object
+      properties:
+        ref: *text
+        position: *text
+        settings: &settings { type: object, additionalProperties: *text }
+    OwnerOutline:
+      type: object
+      properties:
+        ref: *text
+        position: *text
+        from: *text
+        type: *text
+        settings: *settings
+        targets: { type: array, items: *text, description: The destinations and triggers that its chains can reach. }
+        dead_letter: *text
+        handlers: *handlers
+        events: *chains
+    HandlerOutline:
+      type: object
+      properties:
+        name: *text
+        type: *text
+        position: *text
+        conditional: { type: boolean, description: It has a when. }
+        targets: *texts
+        branches: { type: array, items: *handlers }
+        calls: { type: string, description: A key of the flows' chains. }
     Status:
       type: object
       properties:
@@ -301,6 +406,7 @@ components:
         dead_letters: *count
         last_error: *text
         suspect: { type: string, description: The id of the only message that keeps failing. }
+        next_firings: { type: array, items: *time, description: "When a running trigger is going to fire, soonest first." }
     PluginStatus:
       type: object
       properties: { pids: { type: array, items: *count }, restarts: *count, calls: *count, latency_ms: { type: number }, last_error: *text }

@@ -90,7 +90,8 @@ func TestOpenAPIAgreesWithTheTypes(t *testing.T) {
 	for _, value := range []any{
 		wire.Failure{}, wire.Published{}, wire.Counted{}, wire.Receipts{}, wire.Received{}, wire.Message{}, wire.Delivery{},
 		wire.Stored{}, wire.DeadLetter{}, control.Status{}, control.DestinationStatus{}, control.SubscriptionStatus{},
-		control.OwnerStatus{}, control.Orphan{}, api.PluginStatus{},
+		control.OwnerStatus{}, control.Orphan{}, api.PluginStatus{}, wire.TapEvent{}, wire.Excerpt{}, wire.Step{},
+		control.Flows{}, control.DestinationOutline{}, control.OwnerOutline{}, control.HandlerOutline{},
 	} {
 		var want []string
 		of := reflect.TypeOf(value)

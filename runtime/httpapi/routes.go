@@ -49,6 +49,7 @@ func routes() []route {
 		{pattern: "DELETE /v1/orphans/{orphan...}", serve: (*Server).deleteOrphan},
 		{pattern: "POST /v1/triggers/{name}/fire", serve: (*Server).fire, kind: model.KindTrigger},
 		{pattern: "GET /v1/status", serve: (*Server).status},
+		{pattern: "GET /v1/flows", serve: (*Server).flows},
 		{pattern: "GET /v1/openapi.yaml", serve: (*Server).describe},
 		{pattern: "GET /healthz", serve: (*Server).healthy, open: true},
 		{pattern: "GET /readyz", serve: (*Server).ready, open: true},
@@ -67,6 +68,9 @@ func routes() []route {
 			route{pattern: "POST " + path + "start", serve: (*Server).start, kind: kind},
 			route{pattern: "POST " + path + "stop", serve: (*Server).stop, kind: kind},
 		)
+	}
+	for _, kind := range []string{model.KindQueue, model.KindTopic, model.KindListener, model.KindSource, model.KindTrigger} {
+		all = append(all, route{pattern: "GET /v1/" + kind + "s/{name}/tap", serve: (*Server).tap, kind: kind, query: []string{"selector", "rate"}})
 	}
 	return all
 }

@@ -2,6 +2,7 @@ package trigger
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -46,6 +47,8 @@ type timer struct {
 	// wallStart is start by the wall clock, as that is now set.
 	wallStart time.Time
 	done      int64
+	// began is start by the wheel's clock, for other goroutines to read.
+	began atomic.Pointer[time.Time]
 }
 
 func (t *timer) Finite() bool { return t.Count > 0 || t.env.UntilIdle }
@@ -54,6 +57,7 @@ func (t *timer) Close() error { return nil }
 func (t *timer) Run(ctx context.Context, inlet source.Inlet) error {
 	if t.start.IsZero() {
 		t.start = time.Now()
+		t.began.Store(new(t.wheel.Now()))
 	}
 	for !t.Finite() || t.done < t.Count {
 		err := t.wheel.Wait(ctx, t.start.Add(time.Duration(t.done+1)*t.Every))
