@@ -24,6 +24,8 @@ test:
 
 lint:
 	golangci-lint run ./...
+	ruff check --no-cache && ruff format --no-cache --check
+	cd plugins/python && mypy --cache-dir=/dev/null
 
 # Writes docs/reference from the specs of the components.
 docs:
