@@ -161,7 +161,7 @@ func TestReceiveAcknowledgesOnlyWhatItPrinted(t *testing.T) {
 			return len("ab\nab"), io.ErrClosedPipe
 		})},
 	}
-	if err := r.run(t.Context(), 10); !errors.Is(err, io.ErrClosedPipe) {
+	if err := r.run(t.Context(), 10, new(progress)); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
 	}
 	if got := daemon.Requests(); !slices.Contains(got, "ack [r-m1]") || !slices.Contains(got, "nack [r-m2 r-m3]") {

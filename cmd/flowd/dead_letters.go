@@ -151,7 +151,9 @@ func purgeDeadLetters(cmd *cobra.Command, filter control.Filter) error {
 }
 
 func changeDeadLetters(cmd *cobra.Command, filter control.Filter, change func(*client.Client, context.Context, control.Filter) (int, error), done string) error {
+	bar := showWait(cmd, "Waiting for the daemon")
 	count, err := change(daemonClient(cmd), cmd.Context(), filter)
+	bar.stop()
 	if err := cmp.Or(err, missingIDs(filter, count)); err != nil {
 		return err
 	}

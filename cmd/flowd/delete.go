@@ -14,7 +14,9 @@ func deleteCommand() *cobra.Command {
 			if err := confirm(cmd, "delete "+args[0]+" and its messages"); err != nil {
 				return err
 			}
-			if err := daemonClient(cmd).Delete(cmd.Context(), args[0]); err != nil {
+			bar := showWait(cmd, "Deleting")
+			err := daemonClient(cmd).Delete(cmd.Context(), args[0])
+			if bar.stop(); err != nil {
 				return err
 			}
 			return result(cmd, map[string]string{"deleted": args[0]}, "Deleted "+args[0]+".")

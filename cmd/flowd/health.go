@@ -22,16 +22,17 @@ func healthCommand() *cobra.Command {
   flowd run flows/ & flowd health --wait 10s`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			daemon := daemonClient(cmd)
+			daemon, bar := daemonClient(cmd), showWait(cmd, "Waiting for the daemon")
 			for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
 				ctx, cancel := context.WithTimeout(cmd.Context(), probeTimeout)
 				err := daemon.Ready(ctx)
 				cancel()
-				switch {
+				if err != nil && (wait == control.Forever || time.Since(began) < wait) {
+					continue
+				}
+				switch bar.stop(); {
 				case err == nil:
 					return result(cmd, map[string]any{"ready": true}, "ready")
-				case wait == control.Forever || time.Since(began) < wait:
-					continue
 				case wantsJSON(cmd):
 					return errors.Join(err, result(cmd, map[string]any{"ready": false, "error": err.Error()}, ""))
 				}

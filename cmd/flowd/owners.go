@@ -45,7 +45,9 @@ func ownerCommand(apply func(*client.Client, context.Context, model.Ref) error, 
 		if err != nil {
 			return err
 		}
-		if err := apply(daemonClient(cmd), cmd.Context(), owner); err != nil {
+		bar := showWait(cmd, "Waiting for "+args[0])
+		err = apply(daemonClient(cmd), cmd.Context(), owner)
+		if bar.stop(); err != nil {
 			return err
 		}
 		return result(cmd, map[string]string{strings.ToLower(done): args[0]}, done+" "+args[0]+".")

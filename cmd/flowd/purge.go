@@ -25,8 +25,9 @@ func purgeCommand() *cobra.Command {
 			if err := confirm(cmd, "remove "+describeFilter("messages", filter)); err != nil {
 				return err
 			}
+			bar := showWait(cmd, "Purging")
 			count, err := daemonClient(cmd).Purge(cmd.Context(), filter)
-			if err != nil {
+			if bar.stop(); err != nil {
 				return err
 			}
 			return result(cmd, wire.Counted{Count: count}, fmt.Sprintf("Purged %s from %s.", plural(count, "message"), filter.Of))

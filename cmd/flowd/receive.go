@@ -62,7 +62,9 @@ A subscription that does not exist is made, and keeps messages until "flowd dele
 			brokenPipe := make(chan os.Signal, 1)
 			signal.Notify(brokenPipe, syscall.SIGPIPE)
 			defer signal.Stop(brokenPipe)
-			return r.run(ctx, count)
+			bar := showPrinted(cmd, int64(count))
+			defer bar.stop()
+			return r.run(ctx, count, bar)
 		},
 	}
 	cmd.Flags().UintVarP(&count, "count", "n", 0, "end after this many messages")
@@ -73,7 +75,7 @@ A subscription that does not exist is made, and keeps messages until "flowd dele
 	return cmd
 }
 
-func (r *receiver) run(ctx context.Context, count uint) error {
+func (r *receiver) run(ctx context.Context, count uint, bar *progress) error {
 	for count > 0 && ctx.Err() == nil {
 		r.request.Max = int(min(count, receiveBatch))
 		batch, err := r.daemon.Receive(ctx, r.request)
@@ -87,6 +89,7 @@ func (r *receiver) run(ctx context.Context, count uint) error {
 			return err
 		}
 		count -= uint(len(batch))
+		bar.add(len(batch))
 	}
 	return nil
 }

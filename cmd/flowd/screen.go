@@ -84,8 +84,10 @@ func printAll[Item any](cmd *cobra.Command, items iter.Seq2[Item, error], limit 
 	if wantsJSON(cmd) {
 		plain = func(out screen, item Item) error { return out.json(item) }
 	}
+	bar := showPrinted(cmd, int64(limit))
+	defer bar.stop()
 	for item, err := range items {
-		if err == nil {
+		if bar.add(1); err == nil {
 			err = plain(out, item)
 		}
 		if err != nil {

@@ -37,12 +37,17 @@ func (s *sender) sendLines(cmd *cobra.Command, path string) error {
 	}
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
+	bar := showBytes(cmd, "Sending", regularSize(input))
+	if isTerminal(input) {
+		bar.stop() // It would run over what is typed.
+	}
 
 	reader := &lineReader{lines: make(chan []byte, chunkLines), room: semaphore.NewWeighted(chunkBytes)}
 	// A read of standard input cannot be interrupted, so after a failure this
 	// goroutine is not waited for: it ends with the process.
-	go reader.read(ctx, input)
+	go reader.read(ctx, io.TeeReader(input, bar))
 	stored, err := s.sendChunks(ctx, reader)
+	bar.stop()
 	switch {
 	case err == nil:
 		return result(cmd, wire.Counted{Count: stored}, fmt.Sprintf("Sent %s to %s.", plural(stored, "message"), s.to))

@@ -1,15 +1,13 @@
 package engine
 
 import (
-	"context"
-
 	"github.com/flowd/flowd/runtime/destination"
 	"github.com/flowd/flowd/runtime/model"
 )
 
-// Rehearse readies a prepared engine for a flow's test, before Begin: see
-// destination.Set.Rehearse. tidy does the housekeeping that is due.
-func (e *Engine) Rehearse(witness func(sender model.Ref, send destination.Send)) (tidy func(context.Context) error) {
+// Rehearse readies a prepared engine for a flow's test, before Begin, and
+// returns its destinations. See destination.Set.Rehearse.
+func (e *Engine) Rehearse(witness func(sender model.Ref, send destination.Send)) *destination.Set {
 	e.destinations.Rehearse(witness)
-	return func(context.Context) error { return e.destinations.Tidy() }
+	return e.destinations
 }
