@@ -129,7 +129,7 @@ func keepsFields(t *trial) {
 		{
 			ID: awkward, Body: []byte(awkward), Timestamp: at, Priority: 9, CorrelationID: awkward, ReplyTo: awkward,
 			ExpiresAt: time.Unix(1<<40, 5), Sender: "listener.a", Dedupe: "queue.a/ids", Due: time.Unix(0, 0), Until: time.Unix(-5, 3),
-			Settles: broker.Receipt{Cursor: "topic.a/4 b~", Seq: 1<<53 + 1, Size: 7},
+			Settles: broker.Receipt{Cursor: "topic.a/4 b~", Seq: 1<<53 + 1, Also: "\x01\x80\x02", Size: 7},
 			Note: &broker.Note{
 				Destination: "topic.a", Subscription: "b", Attempts: 2, Retry: true, Replayed: true, Target: "queue.b/4", Rank: 1,
 				Origin:  &api.Origin{File: "é\n", Line: 3, Query: map[string]string{"": " "}},
