@@ -2,9 +2,11 @@ package jetstream
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,91 +16,115 @@ import (
 	"github.com/flowd/flowd/runtime/broker"
 )
 
-// handful is the most records that go as plain publishes. Each of those costs
-// the server an fsync; an atomic batch costs about as much as this many.
-const handful = 8
+// window is the most packs that an append has unanswered.
+const window = 16
 
 // writer receives the server's answers to a stream's appends.
 type writer struct {
+	sync.Mutex
 	inbox   string
 	answers chan *nats.Msg
 	timeout *time.Timer
 }
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func (s *stream) Append(ctx context.Context, records []*broker.Record, atomic bool) (uint64, error) {
-	last, err := s.append(ctx, records, len(records) > handful || atomic && len(records) > 1)
+	s.writer.Lock()
+	defer s.writer.Unlock()
+	end, err := s.append(ctx, records, atomic)
 	if err != nil {
 		return 0, fmt.Errorf("writing to stream %s: %w", s.name, err)
 	}
-	return last, nil
+	return end.record - 1, nil
 }
 
-func (s *stream) append(ctx context.Context, records []*broker.Record, batched bool) (last uint64, err error) {
+// append writes at least one pack, and returns the stream's new end.
+func (s *stream) append(ctx context.Context, records []*broker.Record, atomic bool) (end place, err error) {
 	w := &s.writer
 	if w.answers == nil {
-		*w = writer{inbox: nats.NewInbox(), answers: make(chan *nats.Msg, handful), timeout: time.NewTimer(patience)}
-		if _, err := s.conn.ChanSubscribe(w.inbox, w.answers); err != nil {
-			return 0, err
+		w.inbox, w.answers, w.timeout = nats.NewInbox(), make(chan *nats.Msg, window), time.NewTimer(patience)
+		if _, err := s.Writes.ChanSubscribe(w.inbox, w.answers); err != nil {
+			return end, err
 		}
 	}
-	var batchID []string
-	if batched {
-		batchID = []string{nuid.Next()[10:]} // Stored with each record, so kept short.
-	}
-	awaited := 0
-	message, position := nats.Msg{Subject: s.subject, Header: nats.Header{}}, make([]string, 1)
-	for i, record := range records {
-		clear(message.Header)
-		if err := encodeHeaders(record, message.Header); err != nil {
-			return 0, err
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	_, end = s.index.bounds()
+	first, unanswered := end.pack, uint64(0)
+	message := nats.Msg{Subject: s.subject}
+	for final := false; !final; {
+		var rest []*broker.Record
+		if message.Data, rest, err = broker.AppendPack(binary.AppendUvarint((*buffer)[:0], end.pack), end.record, records); err != nil {
+			return end, err
 		}
-		message.Data, message.Reply = payloadOf(record), ""
-		final := i == len(records)-1
-		if batched {
-			position[0] = strconv.Itoa(i + 1)
-			message.Header["Nats-Batch-Id"], message.Header["Nats-Batch-Sequence"] = batchID, position
-			if final {
-				message.Header["Nats-Batch-Commit"] = []string{"1"}
+		if cap(message.Data) <= 4*broker.PackSize {
+			*buffer = message.Data
+		}
+		final, message.Reply = len(rest) == 0, w.inbox
+		if atomic && (!final || end.pack > first) {
+			joinBatch(&message, end.pack-first+1, final)
+		}
+		if err := s.Writes.PublishMsg(&message); err != nil {
+			return end, err
+		}
+		end, records = place{pack: end.pack + 1, record: end.record + uint64(len(records)-len(rest))}, rest
+		if message.Reply != "" {
+			unanswered++
+		}
+		for ; unanswered == window || final && unanswered > 0; unanswered-- {
+			if err := w.await(ctx, end.pack-unanswered); err != nil {
+				return end, err
 			}
 		}
-		if final || !batched {
-			message.Reply = w.inbox
-			awaited++
-		}
-		if err := s.conn.PublishMsg(&message); err != nil {
-			return 0, err
-		}
 	}
-	w.timeout.Reset(patience)
-	defer w.timeout.Stop()
-	for range awaited {
-		select {
-		case answer := <-w.answers:
-			if last, err = storedSequence(answer); err != nil {
-				return 0, err
-			}
-		case <-w.timeout.C:
-			return 0, fmt.Errorf("no answer within %s", patience)
-		case <-ctx.Done():
-			return 0, context.Cause(ctx)
-		}
-	}
-	return last, nil
+	s.index.grow(end)
+	return end, nil
 }
 
-func storedSequence(answer *nats.Msg) (uint64, error) {
-	if status := answer.Header.Get("Status"); status != "" {
-		return 0, fmt.Errorf("the server answered %s %s", status, answer.Header.Get("Description"))
+// joinBatch makes message the nth of an atomic batch, of which only the final
+// one is answered.
+func joinBatch(message *nats.Msg, n uint64, final bool) {
+	if n == 1 {
+		message.Header = nats.Header{"Nats-Batch-Id": {nuid.Next()}}
+	}
+	if message.Header.Set("Nats-Batch-Sequence", strconv.FormatUint(n, 10)); final {
+		message.Header.Set("Nats-Batch-Commit", "1")
+	} else {
+		message.Reply = ""
+	}
+}
+
+// await takes the next answer, which must say that the pack is stored.
+func (w *writer) await(ctx context.Context, pack uint64) error {
+	w.timeout.Reset(patience)
+	defer w.timeout.Stop()
+	var answer *nats.Msg
+	select {
+	case answer = <-w.answers:
+	case <-w.timeout.C:
+		return fmt.Errorf("no answer within %s", patience)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if answer.Header.Get("Status") != "" {
+		return statusError(answer)
 	}
 	var ack struct {
 		Error    *jetstream.APIError `json:"error"`
 		Sequence uint64              `json:"seq"`
 	}
-	if err := json.Unmarshal(answer.Data, &ack); err != nil {
-		return 0, err
+	switch err := json.Unmarshal(answer.Data, &ack); {
+	case err != nil:
+		return err
+	case ack.Error != nil:
+		return ack.Error
+	case ack.Sequence != pack:
+		return fmt.Errorf("something else writes to it: its last message is %d, not %d", ack.Sequence, pack)
 	}
-	if ack.Error != nil {
-		return 0, ack.Error
-	}
-	return ack.Sequence, nil
+	return nil
+}
+
+func statusError(answer *nats.Msg) error {
+	return fmt.Errorf("the server answered %s %s", answer.Header.Get("Status"), answer.Header.Get("Description"))
 }

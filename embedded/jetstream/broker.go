@@ -1,11 +1,13 @@
-// Package jetstream implements the storage interface on NATS JetStream, over
-// a client connection.
+// Package jetstream implements the storage interface on NATS JetStream, as its
+// client. One JetStream message holds a pack of the records that were appended
+// together, so that the server's work and its sync are shared among them.
 package jetstream
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -15,8 +17,8 @@ import (
 	"github.com/flowd/flowd/runtime/broker"
 )
 
-// SubjectPrefix starts the subject of every stream.
-const SubjectPrefix = "flowd.store."
+// subjectPrefix starts the subject of every stream.
+const subjectPrefix = "flowd.store."
 
 // patience bounds each request. A server whose disk has failed does not answer.
 const patience = 2 * time.Minute
@@ -30,20 +32,24 @@ var (
 // StreamName returns what JetStream calls the stream of that name.
 func StreamName(name string) string { return toStreamName.Replace(name) }
 
-// Broker is a broker.Broker on the server at the other end of a connection.
+// Connections lead to one server. It answers a connection's requests in order,
+// so reads have their own, and hold up no write.
+type Connections struct{ Writes, Reads *nats.Conn }
+
+// Broker is a broker.Broker on a server.
 type Broker struct {
-	conn    *nats.Conn
-	manager jetstream.JetStream
-	room    func() error
+	connections Connections
+	manager     jetstream.JetStream
+	room        func() error
 }
 
 // New returns a broker whose Room is room.
-func New(conn *nats.Conn, room func() error) (*Broker, error) {
-	manager, err := jetstream.New(conn, jetstream.WithDefaultTimeout(patience))
+func New(connections Connections, room func() error) (*Broker, error) {
+	manager, err := jetstream.New(connections.Reads, jetstream.WithDefaultTimeout(patience))
 	if err != nil {
 		return nil, err
 	}
-	return &Broker{conn: conn, manager: manager, room: room}, nil
+	return &Broker{connections: connections, manager: manager, room: room}, nil
 }
 
 // Room implements broker.Broker.
@@ -66,10 +72,14 @@ func (b *Broker) Streams(ctx context.Context) ([]string, error) {
 func (b *Broker) Open(ctx context.Context, name string, volatile bool) (broker.Stream, error) {
 	config := jetstream.StreamConfig{
 		Name:               StreamName(name),
-		Subjects:           []string{SubjectPrefix + StreamName(name)},
+		Subjects:           []string{subjectPrefix + StreamName(name)},
 		Retention:          jetstream.LimitsPolicy,
 		Discard:            jetstream.DiscardNew,
 		AllowAtomicPublish: true,
+		AllowDirect:        true,
+		// No limit in effect. Having one halves the size of the blocks that the
+		// server reads and caches whole.
+		MaxMsgsPerSubject: math.MaxInt64,
 		// flowd keeps its own table of ids. The server's is rebuilt from this
 		// much of the stream at each start, so it is as short as it can be.
 		Duplicates: 100 * time.Millisecond,
@@ -81,10 +91,14 @@ func (b *Broker) Open(ctx context.Context, name string, volatile bool) (broker.S
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		handle, err = b.manager.CreateStream(ctx, config)
 	}
+	s := &stream{Connections: b.connections, handle: handle, name: config.Name, subject: config.Subjects[0]}
+	if err == nil {
+		err = s.open(ctx, handle.CachedInfo().State)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("opening stream %s: %w", name, err)
 	}
-	return &stream{conn: b.conn, handle: handle, name: config.Name, subject: config.Subjects[0], opened: handle.CachedInfo().State}, nil
+	return s, nil
 }
 
 // Delete implements broker.Broker.
@@ -92,34 +106,6 @@ func (b *Broker) Delete(ctx context.Context, name string) error {
 	err := b.manager.DeleteStream(ctx, StreamName(name))
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return fmt.Errorf("deleting stream %s: %w", name, err)
-	}
-	return nil
-}
-
-// stream is a broker.Stream.
-type stream struct {
-	conn    *nats.Conn
-	handle  jetstream.Stream
-	name    string
-	subject string
-	opened  jetstream.StreamState
-	writer  writer
-	readers readers
-}
-
-func (s *stream) Bounds() (first, last uint64) {
-	if s.opened.Msgs == 0 {
-		return s.opened.LastSeq + 1, s.opened.LastSeq
-	}
-	return s.opened.FirstSeq, s.opened.LastSeq
-}
-
-func (s *stream) Trim(ctx context.Context, through uint64) error {
-	if through == 0 {
-		return nil // To the server, a purge up to sequence 1 is a purge of all.
-	}
-	if err := s.handle.Purge(ctx, jetstream.WithPurgeSequence(through+1)); err != nil {
-		return fmt.Errorf("trimming stream %s: %w", s.name, err)
 	}
 	return nil
 }

@@ -29,7 +29,8 @@ type Server struct {
 	broker.Broker
 	lock *flock.Flock
 	nats *server.Server
-	conn *nats.Conn
+	// connections are the store's.
+	connections jetstream.Connections
 }
 
 // Start opens the data folder, and returns once its streams are recovered.
@@ -52,7 +53,7 @@ func (s *Server) start(options Options) (err error) {
 	settings := &server.Options{
 		ServerName: "flowd", DontListen: true, NoSigs: true,
 		JetStream: true, StoreDir: options.Dir, SyncAlways: true, DisableJetStreamBanner: true,
-		MaxPayload: broker.MaxBody + math.MaxUint16,
+		MaxPayload: broker.MaxBody + 4*broker.PackSize,
 		// flowd bounds what it stores and has in flight. Past its own limits
 		// the server would drop messages or the connection.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: math.MaxInt64 / 2,
@@ -78,19 +79,21 @@ func (s *Server) start(options Options) (err error) {
 	if health := s.nats.Healthz(nil); health.Error != "" {
 		return errors.New(health.Error)
 	}
-	s.conn, err = nats.Connect("", nats.InProcessServer(s.nats), nats.Name("flowd"), nats.NoReconnect(),
-		nats.Timeout(time.Minute), nats.FlusherTimeout(0), nats.MaxPingsOutstanding(math.MaxInt32))
-	if err != nil {
-		return err
+	for _, conn := range []**nats.Conn{&s.connections.Writes, &s.connections.Reads} {
+		*conn, err = nats.Connect("", nats.InProcessServer(s.nats), nats.Name("flowd"), nats.NoReconnect(),
+			nats.Timeout(time.Minute), nats.FlusherTimeout(0), nats.MaxPingsOutstanding(math.MaxInt32))
+		if err != nil {
+			return err
+		}
 	}
-	streams, err := jetstream.New(s.conn, (&disk{dir: options.Dir}).room)
+	streams, err := jetstream.New(s.connections, (&disk{dir: options.Dir}).room)
 	s.Broker = noting{Broker: streams, dir: options.Dir}
 	return err
 }
 
 // Ask sends a request to the server's JetStream API, and returns the answer.
 func (s *Server) Ask(ctx context.Context, subject string, request []byte) ([]byte, error) {
-	answer, err := s.conn.RequestWithContext(ctx, subject, request)
+	answer, err := s.connections.Reads.RequestWithContext(ctx, subject, request)
 	if err != nil {
 		return nil, err
 	}
@@ -99,9 +102,8 @@ func (s *Server) Ask(ctx context.Context, subject string, request []byte) ([]byt
 
 // Close stops the server and unlocks the folder.
 func (s *Server) Close() error {
-	if s.conn != nil {
-		s.conn.Close()
-	}
+	s.connections.Writes.Close()
+	s.connections.Reads.Close()
 	if s.nats != nil {
 		s.nats.Shutdown()
 		s.nats.WaitForShutdown()

@@ -37,6 +37,7 @@ type Stream interface {
 	// that is not trimmed. It returns at most count, and about size bytes, but
 	// at least one if there is one. It does not wait for more.
 	Fetch(ctx context.Context, from uint64, count, size int) ([]*Record, error)
-	// Trim drops the records up to and including through.
+	// Trim drops the records up to and including through. It may keep some that
+	// were appended together with a later one.
 	Trim(ctx context.Context, through uint64) error
 }

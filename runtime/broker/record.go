@@ -99,17 +99,11 @@ const (
 	MaxOrigin = 6 << 10
 )
 
-// HeaderSize is the most room that a message's headers and ids take when
-// stored: a byte that may need escaping counts as three.
+// HeaderSize is the room that a message's headers and ids take when stored.
 func HeaderSize(m *api.Message) int {
-	size := 3 * (len(m.ID) + len(m.CorrelationID) + len(m.ReplyTo))
+	size := len(m.ID) + len(m.CorrelationID) + len(m.ReplyTo)
 	for _, header := range m.Headers {
-		size += 3*len(header.Name) + len(header.Value) + 12
-		for i := range len(header.Value) {
-			if c := header.Value[i]; c < ' ' || c == '%' || c == 0x7f {
-				size += 2
-			}
-		}
+		size += len(header.Name) + len(header.Value) + 8
 	}
 	return size
 }
