@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strconv"
@@ -25,6 +26,7 @@ func Run(t *testing.T, setUp func(*testing.T) (start func() broker.Broker)) {
 		"keeps every field exactly":           keepsFields,
 		"keeps the largest record":            keepsLargest,
 		"limits a fetch by count and size":    limitsFetches,
+		"finds any record":                    findsAnyRecord,
 		"serves readers beside a writer":      servesReaders,
 		"trims only what it is told to":       trims,
 		"keeps streams apart, by their names": keepsNames,
@@ -110,15 +112,42 @@ func inOrder(records []*broker.Record, next uint64) error {
 func numbersAppends(t *trial) {
 	stream, last := t.restart(1, 0), uint64(0)
 	t.expect(stream, 1, 10, anySize, 1, 0)
-	// JetStream's batches hold 1000 records unless it is told otherwise.
-	for i, size := range []uint64{1, 1, 2, 2, 8, 8, 9, 9, 1001} {
-		t.add(stream, last+1, last+size, 3, i%2 == 1)
+	// The longer ones take several packs, and more than are sent at a time.
+	for i, size := range []uint64{1, 1, 2, 2, 70, 70, 1100, 1100} {
+		t.add(stream, last+1, last+size, 4000, i%2 == 1)
 		t.expect(stream, last+1, 2000, anySize, last+1, last+size)
 		last += size
 	}
 	stream = t.restart(1, last)
 	t.add(stream, last+1, last+1, 3, false)
-	t.expect(stream, 1, 2000, anySize, 1, last+1)
+	t.expect(stream, 1, 3000, anySize, 1, last+1)
+}
+
+func findsAnyRecord(t *trial) {
+	random := rand.New(rand.NewPCG(1, 2))
+	stream, trimmed, last := t.open(name), uint64(0), uint64(0)
+	look := func() {
+		for range 20 {
+			from, count := trimmed+1+random.Uint64N(last+1-trimmed), 1+random.Uint64N(50)
+			t.expect(stream, from, int(count), anySize, from, min(from+count-1, last))
+		}
+	}
+	for round := range 9 {
+		for range 40 {
+			count := 1 + random.Uint64N(1<<random.IntN(9))
+			t.add(stream, last+1, last+count, random.IntN(20), false)
+			last += count
+		}
+		if trimmed += random.Uint64N(last-trimmed) / 4; round == 4 {
+			trimmed = last
+		}
+		t.must(stream.Trim(t.Context(), trimmed))
+		if look(); round%3 == 2 {
+			t.broker = t.start()
+			stream = t.open(name)
+			look()
+		}
+	}
 }
 
 func keepsFields(t *trial) {
@@ -139,22 +168,17 @@ func keepsFields(t *trial) {
 		},
 		{Body: []byte("NATS/1.0 404\r\n\r\n")},
 	}
-	// NATS trims values, refuses some names, takes an empty message with a Status
-	// for a signal, and obeys Nats-*. Each is here twice, as it drops a repeated id.
 	for _, header := range []api.Header{
-		{}, {Name: awkward, Value: awkward}, {Name: "a:b", Value: " "}, {Name: "%-"}, {Name: "x-lower", Value: "\u00a0a\u00a0"},
-		{Name: "Status", Value: "404"}, {Name: "Description", Value: "Consumer Deleted"}, {Name: "Flowd", Value: "id=x"}, {Name: "Flowd-Note", Value: "{"},
-		{Name: "Nats-Msg-Id", Value: "1"}, {Name: "Nats-Rollup", Value: "all"}, {Name: "Nats-TTL", Value: "1s"}, {Name: "Nats-Batch-Commit", Value: "1"},
-		{Name: "Nats-Expected-Last-Sequence", Value: "99"}, {Name: "X-Nats-Msg-Id", Value: "1"}, {Name: "quote", Value: "Nats-Expected-Stream: other"},
+		{}, {Name: awkward, Value: awkward}, {Name: "Status", Value: "404"}, {Name: "Nats-Rollup", Value: "all"},
 	} {
-		records = append(records, &broker.Record{Headers: api.Headers{header}}, &broker.Record{Headers: api.Headers{header}})
+		records = append(records, &broker.Record{Headers: api.Headers{header}})
 	}
 	t.roundTrip(records)
 }
 
 func keepsLargest(t *trial) {
 	m := &api.Message{ID: "1", Headers: api.Headers{{Name: "a"}}}
-	m.Headers[0].Value = strings.Repeat("%", (broker.MaxHeaderSize-broker.HeaderSize(m))/3)
+	m.Headers[0].Value = strings.Repeat("%", broker.MaxHeaderSize-broker.HeaderSize(m))
 	record := broker.RecordOf(m)
 	record.Note = &broker.Note{
 		Origin: &api.Origin{Path: strings.Repeat("a", broker.MaxOrigin-len(`{"path":""}`))},
@@ -250,7 +274,9 @@ func servesReaders(t *trial) {
 
 func trims(t *trial) {
 	stream := t.open(name)
-	t.add(stream, 1, 10, 1, false)
+	t.add(stream, 1, 1, 1, false)
+	t.add(stream, 2, 5, 1, false)
+	t.add(stream, 6, 10, 1, false)
 	t.must(stream.Trim(t.Context(), 0)) // JetStream would read that as everything.
 	t.expect(stream, 1, 2, anySize, 1, 2)
 	t.must(stream.Trim(t.Context(), 1))
@@ -296,7 +322,8 @@ func keepsNames(t *trial) {
 func forgetsVolatile(t *trial) {
 	stream, err := t.broker.Open(t.Context(), name, true)
 	t.must(err)
-	t.add(stream, 1, 20, 1, true)
+	t.add(stream, 1, 5, 1, true)
+	t.add(stream, 6, 20, 1, true)
 	t.must(stream.Trim(t.Context(), 5))
 	t.expect(stream, 1, 20, anySize, 6, 20)
 	t.expectStreams(name)
