@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flowd/flowd/plugins/api/tlsconfig"
 	"github.com/flowd/flowd/runtime/httpapi/client"
 )
 
@@ -61,7 +62,19 @@ func apiAddress(cmd *cobra.Command) (address string, given bool) {
 // daemonClient returns a client of the daemon that the command is aimed at.
 func daemonClient(cmd *cobra.Command) *client.Client {
 	address, _ := apiAddress(cmd)
-	return client.New(address, os.Getenv("FLOWD_API_TOKEN"))
+	return client.NewSecure(address, os.Getenv("FLOWD_API_TOKEN"), clientTLS())
+}
+
+// clientTLS returns the TLS settings in the environment, or nil if there are none.
+func clientTLS() *tlsconfig.Client {
+	secure := tlsconfig.Client{
+		CAFile: os.Getenv("FLOWD_API_CA_FILE"), ServerName: os.Getenv("FLOWD_API_SERVER_NAME"),
+		CertFile: os.Getenv("FLOWD_API_CERT_FILE"), KeyFile: os.Getenv("FLOWD_API_KEY_FILE"),
+	}
+	if secure == (tlsconfig.Client{}) {
+		return nil
+	}
+	return &secure
 }
 
 // exitError ends flowd with a code of a command's choice. Any other error

@@ -33,6 +33,7 @@ type runner struct {
 	untilIdle bool
 	timeout   time.Duration
 	gateway   *gateway.Gateway
+	monitor   *monitor
 }
 
 func runCommand() *cobra.Command {
@@ -76,7 +77,12 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	defer r.close()
 	daemon, log := r.definition.Daemon, r.log.Logger()
 
-	broker, err := server.Start(server.Options{Dir: cmp.Or(r.dataDir, daemon.DataDir), Log: log})
+	dataDir := cmp.Or(r.dataDir, daemon.DataDir)
+	if r.monitor, err = r.startMonitor(ctx, dataDir); err != nil {
+		return err
+	}
+	defer r.monitor.close()
+	broker, err := server.Start(server.Options{Dir: dataDir, Log: log})
 	if err != nil {
 		return err
 	}
@@ -87,7 +93,7 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 		if !given {
 			address = daemon.API
 		}
-		if door, err = httpapi.Listen(httpapi.Options{Address: address, Token: daemon.APIToken, MaxMessageSize: daemon.MaxMessageSize, Log: log}); err != nil {
+		if door, err = r.listenForAPI(address); err != nil {
 			return err
 		}
 		defer func() { _ = door.Close(ctx) }() // For a failed start: serve closes it first.
@@ -100,7 +106,7 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	options := r.engineOptions()
-	options.Broker = broker
+	options.Broker, options.Observers = broker, r.monitor.observers
 	e, err := engine.Prepare(ctx, options)
 	if err != nil {
 		return err
@@ -139,6 +145,7 @@ func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Serv
 	log, limit := r.log.Logger(), r.definition.Daemon.ShutdownTimeout
 	err := e.Begin()
 	if err == nil {
+		r.monitor.engine.Store(e)
 		if r.gateway != nil {
 			r.gateway.Serve(bridge.New(e))
 			log.Info("listening", "nats", r.gateway.Addr())

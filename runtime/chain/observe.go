@@ -53,3 +53,6 @@ func (x *Exchange) OutcomeAt(site *Site) (string, error) {
 	}
 	return x.outcome(nil, false), nil
 }
+
+// Passed is a quick test that OutcomeAt is control.OutcomeOK.
+func (x *Exchange) Passed(site *Site) bool { return x.ran && !x.dropped && x.failedAt != site }

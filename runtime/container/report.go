@@ -39,7 +39,7 @@ func (r *report) failed(cause string) {
 func (r *report) status() control.OwnerStatus {
 	status := control.OwnerStatus{
 		State: control.OwnerRunning, InFlight: int(r.held.Load()),
-		Processed: r.processed.Load(), Failures: r.failures.Load(),
+		Processed: r.processed.Load(), Failures: r.failures.Load(), DeadLettered: r.deadLettered.Load(),
 	}
 	if r.backingOff.Load() || r.starved.Load() > 0 {
 		status.State = control.OwnerBackingOff

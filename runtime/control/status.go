@@ -71,6 +71,8 @@ type OwnerStatus struct {
 	// the keys for which a running deadline trigger is to fire.
 	Aggregating int64 `json:"aggregating"`
 	Armed       int64 `json:"armed"`
+	// DeadLettered counts the dead letters that it has made, wherever they went.
+	DeadLettered int64 `json:"dead_lettered"`
 	// DeadLetters counts those kept with the owner now.
 	DeadLetters int64  `json:"dead_letters"`
 	LastError   string `json:"last_error,omitempty"`

@@ -40,6 +40,8 @@ type Options struct {
 	Sources, Triggers map[string]source.Type
 	// Plugins reports on each plugin, by its name.
 	Plugins map[string]func() api.PluginStatus
+	// Observers measure and trace every chain.
+	Observers []chain.Observer
 	// UntilIdle makes sources end when they have read what is there.
 	UntilIdle bool
 }

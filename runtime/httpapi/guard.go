@@ -19,6 +19,8 @@ type guard struct {
 	// token is a digest, so that comparing takes as long for any length.
 	token    [sha256.Size]byte
 	hasToken bool
+	// anyHost is set where there is nothing that a token would guard.
+	anyHost bool
 }
 
 func newGuard(host, token string) guard {
@@ -34,7 +36,7 @@ func (g *guard) admit(r *http.Request, open bool) error {
 	if !g.hasToken {
 		// A page can point its own host name at 127.0.0.1, and so be of the same
 		// origin. With a token set it gains nothing, so then any name will do.
-		if !g.local(r.Host) {
+		if !g.anyHost && !g.local(r.Host) {
 			return control.Errorf(wire.ErrForbidden, "the API does not answer under the host name %q: call it as localhost or 127.0.0.1, or set api_token", r.Host)
 		}
 		return nil

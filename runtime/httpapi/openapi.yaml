@@ -195,6 +195,12 @@ paths:
       summary: This file
       responses:
         "200": { description: The description of the API. }
+  /metrics:
+    get:
+      summary: Metrics, for Prometheus
+      responses:
+        "200": { description: The text exposition format., content: { text/plain: { schema: { type: string } } } }
+        default: *failure
   /healthz:
     get:
       summary: Liveness
@@ -403,6 +409,7 @@ components:
         blocked: *count
         aggregating: *count
         armed: *count
+        dead_lettered: { type: integer, format: int64, description: "The dead letters that it has made, wherever they went." }
         dead_letters: *count
         last_error: *text
         suspect: { type: string, description: The id of the only message that keeps failing. }

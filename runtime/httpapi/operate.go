@@ -35,7 +35,7 @@ func (s *Server) healthy(c *call) error {
 }
 
 func (s *Server) ready(c *call) error {
-	if err := s.daemon.Ready(); err != nil {
+	if err := s.readiness(); err != nil {
 		return control.Errorf(wire.ErrNotReady, "not ready: %s", err.Error())
 	}
 	return s.healthy(c)

@@ -51,6 +51,7 @@ func routes() []route {
 		{pattern: "GET /v1/status", serve: (*Server).status},
 		{pattern: "GET /v1/flows", serve: (*Server).flows},
 		{pattern: "GET /v1/openapi.yaml", serve: (*Server).describe},
+		{pattern: "GET /metrics", serve: (*Server).metrics},
 		{pattern: "GET /healthz", serve: (*Server).healthy, open: true},
 		{pattern: "GET /readyz", serve: (*Server).ready, open: true},
 	}
@@ -75,9 +76,9 @@ func routes() []route {
 	return all
 }
 
-func (s *Server) handler() http.Handler {
+func (s *Server) handler(routes []route) *http.ServeMux {
 	mux := http.NewServeMux()
-	for _, route := range routes() {
+	for _, route := range routes {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
 			c := &call{w: w, r: r}
 			err := s.guard.admit(r, route.open)

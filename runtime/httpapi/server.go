@@ -5,8 +5,10 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/logging"
 )
 
 // Options are a server's settings.
@@ -27,18 +30,23 @@ type Options struct {
 	Token string
 	// MaxMessageSize is the largest payload; 0 is 8 MiB.
 	MaxMessageSize api.Size
+	// TLS, if it is set, is the only way in.
+	TLS *tls.Config
+	// Metrics answers /metrics, if there are any.
+	Metrics http.Handler
 	// Log is told of faults; nil discards them.
 	Log *slog.Logger
 }
 
 // Server is the HTTP API on one address.
 type Server struct {
-	options  Options
-	guard    guard
-	listener net.Listener
-	http     *http.Server
-	daemon   control.Daemon
-	serving  sync.WaitGroup
+	options   Options
+	guard     guard
+	listener  net.Listener
+	http      *http.Server
+	daemon    control.Daemon
+	readiness func() error
+	serving   sync.WaitGroup
 	// closing ends when Close is called.
 	closing      context.Context
 	beginClosing context.CancelFunc
@@ -62,24 +70,35 @@ func Listen(options Options) (*Server, error) {
 	if !address.IP.IsLoopback() && options.Token == "" {
 		return nil, fmt.Errorf("the API's address %s is open to other machines: set api_token in the flowd block, or listen on 127.0.0.1", options.Address)
 	}
-	listener, err := net.ListenTCP("tcp", address)
+	if !address.IP.IsLoopback() && options.TLS == nil {
+		options.Log.Warn("the API is open to other machines without api_tls, so its token and messages travel unencrypted", "api", options.Address)
+	}
+	var listener net.Listener
+	listener, err = net.ListenTCP("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("the API's address %s is in use, perhaps by another flowd: stop that, or choose another address with --api", options.Address)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the API cannot listen: %w", err)
 	}
+	if options.TLS != nil {
+		listener = tls.NewListener(listener, options.TLS)
+	}
+	s := newServer(options, newGuard(host, options.Token), listener)
+	s.http.Handler = s.handler(routes())
+	return s, nil
+}
 
-	s := &Server{options: options, guard: newGuard(host, options.Token), listener: listener}
+func newServer(options Options, guard guard, listener net.Listener) *Server {
+	s := &Server{options: options, guard: guard, listener: listener}
 	s.closing, s.beginClosing = context.WithCancel(context.Background())
 	s.http = &http.Server{
-		Handler:           s.handler(),
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       5 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
+		ErrorLog:          log.New(logging.Lines{Log: options.Log, Text: "a connection to the API failed"}, "", 0),
 		ConnState:         s.trackUnused,
 	}
-	return s, nil
+	return s
 }
 
 // Addr returns the host and port that the server is bound to.
@@ -87,7 +106,11 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // Serve starts answering requests, and returns at once. Call it at most once.
 func (s *Server) Serve(daemon control.Daemon) {
-	s.daemon = daemon
+	s.daemon, s.readiness = daemon, daemon.Ready
+	s.accept()
+}
+
+func (s *Server) accept() {
 	s.serving.Go(func() {
 		if err := s.http.Serve(s.listener); s.closing.Err() == nil {
 			s.options.Log.Error("the API has stopped answering", "error", err)

@@ -1,40 +1,16 @@
-// Package logging is the daemon's log, and keeps secrets out of it and out of
-// any other text.
+// Package logging is the daemon's log. It keeps secrets out of that and any other
+// text (redact.go), and thins out repeats (flood.go).
 package logging
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
-	"net/url"
-	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"github.com/flowd/flowd/runtime/model"
 )
-
-// Redactor returns a function that hides the secrets in a text: as they are,
-// quoted, and escaped for a URL.
-func Redactor(secrets []string) func(string) string {
-	var forms []string
-	for _, secret := range secrets {
-		quoted := strconv.Quote(secret)
-		forms = append(forms, secret, strings.TrimSpace(secret), quoted[1:len(quoted)-1], url.QueryEscape(secret), url.PathEscape(secret))
-	}
-	// Of two secrets that start alike, the longer must match first.
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	var pairs []string
-	for _, form := range slices.Compact(forms) {
-		if form != "" {
-			pairs = append(pairs, form, "(sensitive)")
-		}
-	}
-	return strings.NewReplacer(pairs...).Replace
-}
 
 // Log is a log whose settings come later than its first users: plugins start
 // while the configuration is still being read. Until Configure it keeps its
@@ -82,13 +58,14 @@ func (l *Log) Redact(text string) string { return (*l.redact.Load())(text) }
 
 // Logger returns a logger that follows the log's settings.
 func (l *Log) Logger() *slog.Logger {
-	return slog.New(view{log: l, derive: func(h slog.Handler) slog.Handler { return h }})
+	return slog.New(view{log: l, derive: func(h slog.Handler) slog.Handler { return h }, dam: new(dam)})
 }
 
 // view is the log with the attributes and groups of one logger.
 type view struct {
 	log    *Log
 	derive func(slog.Handler) slog.Handler
+	dam    *dam
 }
 
 func (v view) Enabled(ctx context.Context, level slog.Level) bool {
@@ -97,6 +74,9 @@ func (v view) Enabled(ctx context.Context, level slog.Level) bool {
 }
 
 func (v view) Handle(ctx context.Context, record slog.Record) error {
+	if !v.dam.passes(ctx, &record) {
+		return nil
+	}
 	if handler := v.log.handler.Load(); handler != nil {
 		return v.derive(*handler).Handle(ctx, record)
 	}
@@ -113,9 +93,9 @@ func (v view) Handle(ctx context.Context, record slog.Record) error {
 }
 
 func (v view) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return view{v.log, func(h slog.Handler) slog.Handler { return v.derive(h).WithAttrs(attrs) }}
+	return view{v.log, func(h slog.Handler) slog.Handler { return v.derive(h).WithAttrs(attrs) }, new(dam)}
 }
 
 func (v view) WithGroup(name string) slog.Handler {
-	return view{v.log, func(h slog.Handler) slog.Handler { return v.derive(h).WithGroup(name) }}
+	return view{v.log, func(h slog.Handler) slog.Handler { return v.derive(h).WithGroup(name) }, v.dam}
 }

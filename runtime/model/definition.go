@@ -76,6 +76,7 @@ type Daemon struct {
 	MaxMessageSize  api.Size          `json:"max_message_size" default:"8MiB" min:"1" max:"31MiB" doc:"The largest payload. A larger one is refused."`
 	LogLevel        string            `json:"log_level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged."`
 	LogFormat       string            `json:"log_format" default:"text" enum:"text,json" doc:"How log lines are written to standard error."`
+	Metrics         bool              `json:"metrics" default:"true" doc:"Whether to time handlers, and to answer /metrics."`
 	Tracing         *Tracing          `json:"tracing" doc:"Records OpenTelemetry traces, and sends them to a collector."`
 }
 

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/logging"
 )
 
 // maxText is the most bytes of a message's text in a log line or an error.
@@ -49,7 +50,7 @@ func (l logger) Process(ctx context.Context, settings *logSettings, message *api
 	} else {
 		text = string(message.Body[:min(len(message.Body), maxText+1)])
 	}
-	l.log.LogAttrs(ctx, level, inert(text), slog.String("id", inert(message.ID)))
+	l.log.LogAttrs(logging.Verbatim(ctx), level, inert(text), slog.String("id", inert(message.ID)))
 	return nil
 }
 

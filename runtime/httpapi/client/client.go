@@ -5,17 +5,20 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/flowd/flowd/plugins/api/tlsconfig"
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/httpapi/wire"
 )
@@ -29,25 +32,37 @@ var (
 
 // Client is safe for concurrent use.
 type Client struct {
-	address string
-	base    string
-	token   string
-	http    *http.Client
+	address  string
+	base     string
+	token    string
+	http     *http.Client
+	unusable error
 }
 
 // New returns a client of the daemon at address, which is a host and port, or
-// the URL of a proxy in front of it. The token may be empty.
-func New(address, token string) *Client {
+// a URL. The token may be empty.
+func New(address, token string) *Client { return NewSecure(address, token, nil) }
+
+// NewSecure is New with settings for TLS, which makes https the default scheme.
+// They may be nil. If their files cannot be used, every request says so.
+func NewSecure(address, token string, secure *tlsconfig.Client) *Client {
+	scheme := "http://"
+	if secure != nil {
+		scheme = "https://"
+	}
+	config, err := secure.Config(slog.New(slog.DiscardHandler))
 	base := strings.TrimRight(address, "/")
 	if strings.HasPrefix(base, ":") {
 		base = "localhost" + base
 	}
 	if !strings.Contains(base, "://") {
-		base = "http://" + base
+		base = scheme + base
 	}
-	return &Client{address: address, base: base, token: strings.TrimSpace(token), http: &http.Client{
+	return &Client{address: address, base: base, token: strings.TrimSpace(token), unusable: err, http: &http.Client{
 		Transport: &http.Transport{
 			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			TLSClientConfig:     config,
+			TLSHandshakeTimeout: 10 * time.Second,
 			MaxIdleConnsPerHost: 16,
 			IdleConnTimeout:     time.Minute,
 		},
@@ -68,6 +83,9 @@ type request struct {
 
 // open sends a request, and returns the body of its answer if it succeeded.
 func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	if c.unusable != nil {
+		return nil, fmt.Errorf("cannot set up TLS to the API: %w", c.unusable)
+	}
 	out, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, fmt.Errorf("%q is not an address such as 127.0.0.1:7070", c.address)
@@ -84,6 +102,9 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 		if cause, ok := errors.AsType[*net.OpError](err); ok && cause.Op == "dial" && ctx.Err() == nil {
 			return nil, control.Errorf(ErrNoDaemon, "no daemon at %s (%w)", c.address, cause.Err)
 		}
+		if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+			return nil, fmt.Errorf("the certificate at %s is not trusted (%w): name its authority in FLOWD_API_CA_FILE, and call it by a name that it has", c.address, untrusted.Err)
+		}
 		return nil, c.broken(errors.Unwrap(err))
 	}
 	if response.StatusCode/100 == 2 {
@@ -92,6 +113,9 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	defer response.Body.Close()
 	var failure wire.Failure
 	if body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)); json.Unmarshal(body, &failure) != nil || failure.Code == "" {
+		if bytes.Contains(body, []byte("to an HTTPS server")) {
+			return nil, fmt.Errorf("%s speaks TLS: give its address as https://HOST:PORT", c.address)
+		}
 		return nil, fmt.Errorf("%s answered %s %s with %s: is that flowd's API?", c.address, r.method, r.path, response.Status)
 	}
 	return nil, failure.Err()

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/flowd/flowd/runtime/chain"
+	"github.com/flowd/flowd/runtime/engine"
+	"github.com/flowd/flowd/runtime/httpapi"
+	"github.com/flowd/flowd/runtime/metrics"
+	"github.com/flowd/flowd/runtime/tracing"
+)
+
+// monitor is what watches a daemon from before its start until after its stop:
+// the metrics, the tracer and the probes. Each is nil unless it is configured.
+type monitor struct {
+	observers []chain.Observer
+	metrics   http.Handler
+	tracer    *tracing.Tracer
+	probes    *httpapi.Server
+	// engine is set once it has begun.
+	engine atomic.Pointer[engine.Engine]
+}
+
+// startMonitor returns a monitor that must be closed.
+func (r *runner) startMonitor(ctx context.Context, dataDir string) (_ *monitor, err error) {
+	m, daemon, log := &monitor{}, r.definition.Daemon, r.log.Logger()
+	followMemoryLimit(ctx, log)
+	measuring := metrics.Options{Version: buildVersion(), DataDir: dataDir, Wheel: r.wheel, Log: log, Daemon: m.daemon}
+	if daemon.Tracing != nil {
+		if m.tracer, err = tracing.New(ctx, tracing.Options{Settings: daemon.Tracing, Version: buildVersion(), Log: log, Redact: r.log.Redact}); err != nil {
+			return nil, err
+		}
+		measuring.Spans = m.tracer.Spans
+	}
+	if daemon.Metrics {
+		measured := metrics.New(measuring)
+		m.metrics, m.observers = measured, append(m.observers, measured)
+	}
+	if m.tracer != nil { // The last observer is outermost, so handlers are timed without it.
+		m.observers = append(m.observers, m.tracer)
+	}
+	if daemon.Probes != "" && !r.untilIdle {
+		if m.probes, err = (httpapi.Probes{Address: daemon.Probes, Ready: m.ready, Metrics: m.metrics, Log: log}).Start(); err != nil {
+			m.close()
+			return nil, err
+		}
+		log.Info("listening", "probes", m.probes.Addr())
+	}
+	return m, nil
+}
+
+// followMemoryLimit has the garbage collector work harder as the process nears
+// its cgroup's limit, which may change while it runs. GOMEMLIMIT overrides it.
+func followMemoryLimit(ctx context.Context, log *slog.Logger) {
+	const share = 0.8 // The rest is for the program's own pages, and for plugins.
+	limit, err := memlimit.Set(memlimit.WithRatio(share), memlimit.WithRefreshInterval(ctx, time.Minute))
+	log.Debug("set the memory limit", "bytes", limit, "error", err)
+}
+
+func (m *monitor) daemon() metrics.Daemon {
+	if e := m.engine.Load(); e != nil {
+		return e
+	}
+	return nil
+}
+
+func (m *monitor) ready() error {
+	if daemon := m.daemon(); daemon != nil {
+		return daemon.Ready()
+	}
+	return httpapi.ErrStarting
+}
+
+func (m *monitor) close() {
+	if m.tracer != nil {
+		m.tracer.Close()
+	}
+	if m.probes != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = m.probes.Close(ctx) // A scrape that is cut off does no harm.
+	}
+}
