@@ -206,7 +206,10 @@ func (l *loop) schedule(now time.Time) {
 		}
 		l.start(&job{items: items})
 	}
-	l.ask(min(l.sizer(0).size*l.workers.free(), l.room()))
+	if free := l.workers.free(); free > 0 {
+		// Past messages that cannot run, it reads in growing strides.
+		l.ask(min(l.sizer(0).size*free+min(2*l.order.idle, refill), l.room()))
+	}
 }
 
 // probe tries one message. Probes take turns between those that have waited
@@ -336,12 +339,12 @@ func prepend(front, queue []item) []item {
 func (l *loop) jobStored(j *job) {
 	l.jobs--
 	settled := slices.DeleteFunc(j.items, func(it item) bool { return it.fate == unfinished })
-	l.drop(settled)
 	if s := j.submission; s != nil {
 		s.stored(settled, j.err)
 	} else {
 		l.order.settle(settled)
 	}
+	l.drop(settled)
 	if j.err != nil {
 		l.hurry()
 		l.stop()

@@ -17,13 +17,15 @@ const (
 	// maxKeys is how many keys may be unfinished before the listener takes no
 	// more messages.
 	maxKeys = 250_000
-	// refill is how many of a key's blocked messages are read back at a time.
+	// refill is how many of a key's blocked messages are read back at a time,
+	// unless fewer make up a workerWeight.
 	refill = 256
 )
 
 // order lets one message of each order_by value run at a time. The others
-// follow it in memory. While one waits for a retry its followers move to the
-// blocked log, so that they hold up nothing, and are read back from there.
+// follow it in memory. While one waits for a retry, or once they crowd other
+// keys out of memory, its followers move to the blocked log, so that they hold
+// up nothing, and are read back from there.
 //
 // A listener without order_by has an order too, which passes messages through.
 type order struct {
@@ -35,6 +37,8 @@ type order struct {
 	hungry map[*key]struct{}
 	// blocking is the latest write to the blocked log.
 	blocking *store.Commit
+	// idle counts the messages of the last admission that could not run.
+	idle int
 	// leftover is how far a listener without order_by has read what it blocked
 	// when it had one.
 	leftover uint64
@@ -126,6 +130,12 @@ func (k *key) block(from uint64) {
 	}
 }
 
+// fed says that its followers amount to a refill, divided by parts.
+func (k *key) fed(parts int) bool {
+	n := len(k.followers) * parts
+	return n >= refill || n > 0 && n*k.followers[0].weight() >= workerWeight
+}
+
 // admit takes in messages that are later than all that it knows of.
 func (o *order) admit(items []item) {
 	if !o.keyed() {
@@ -136,6 +146,7 @@ func (o *order) admit(items []item) {
 		return
 	}
 	var behind []item
+	o.idle = len(items)
 	for i := range items {
 		it := &items[i]
 		if k := o.keyOf(it); k.blocked > 0 || k.parked > 0 && len(k.followers) == 0 {
@@ -143,7 +154,7 @@ func (o *order) admit(items []item) {
 		} else if k.running {
 			k.followers = append(k.followers, *it)
 		} else {
-			k.running, o.ready = true, append(o.ready, *it)
+			k.running, o.ready, o.idle = true, append(o.ready, *it), o.idle-1
 		}
 	}
 	o.block(behind)
@@ -202,10 +213,21 @@ func (o *order) settle(items []item) {
 		if k.parked > len(k.returned) {
 			behind, k.followers = append(behind, k.followers...), nil
 			delete(o.hungry, k)
+		} else if o.crowds(k) && o.Store.Sync() == nil {
+			// Without the sync, a crash could bring this message back behind them.
+			o.block(k.followers)
+			k.followers = nil
 		}
 		o.advance(it.key, k)
 	}
 	o.block(behind)
+}
+
+// crowds says that the container can take no more, and that a key, which only
+// one worker can serve, has more than a worker's share of what it holds.
+func (o *order) crowds(k *key) bool {
+	n := len(k.followers)
+	return n*o.workers.most > o.messages && o.room() == 0 && k.parked == 0 && k.followers[n-1].Cursor != o.blocked
 }
 
 // advance lets a key's next message run, or be read back.
@@ -215,7 +237,7 @@ func (o *order) advance(hash uint64, k *key) {
 	} else if !k.running && len(k.followers) > 0 {
 		k.running, o.ready = true, append(o.ready, cut(&k.followers, 1)...)
 	}
-	if k.parked == 0 && k.blocked > 0 && len(k.followers) < refill/2 {
+	if k.parked == 0 && k.blocked > 0 && !k.fed(2) {
 		o.hungry[k] = struct{}{}
 	} else if !k.running && k.parked == 0 && k.blocked == 0 {
 		delete(o.keys, hash)
@@ -251,7 +273,7 @@ func (o *order) unblock() {
 		}
 		it.Claim = o.blocked.Claim(nil, record)[0]
 		k.followers, k.blocked, k.from = append(k.followers, o.hold([]item{it})...), k.blocked-1, record.Seq+1
-		if o.advance(it.key, k); k.blocked == 0 || len(k.followers) >= refill {
+		if o.advance(it.key, k); k.blocked == 0 || k.fed(1) {
 			delete(o.hungry, k)
 		}
 	}

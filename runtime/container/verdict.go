@@ -17,6 +17,9 @@ import (
 
 var errExpired = errors.New("expired")
 
+// longestRetryAfter is the most that is honoured. More is taken for a mistake.
+const longestRetryAfter = time.Hour
+
 // judge decides what follows from each outcome. It returns the records to park
 // for a retry, and leaves in the bench a parcel for each item that is finished.
 func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
@@ -92,28 +95,34 @@ func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *brok
 		return nil
 	}
 	kind, retryAfter := api.Classify(x.Err)
+	retryAfter = min(retryAfter, longestRetryAfter)
 	once := l.listener.Delivery == model.AtMostOnce
 	cause := l.describe(x)
 	l.report.failed(cause)
 	if kind == api.Unavailable && (!once || !x.Acted) {
-		j.suffer(x.At, cause, retryAfter).away = true
-		return nil
+		if j.suffer(x.At, cause, retryAfter).away = true; once || !l.stepsAside(j, it) {
+			return nil
+		}
 	}
 
 	record := l.successor(it)
 	note := record.Note
 	wait := max(retryAfter, grow(l.Owner.Retry.Delay, l.Owner.Retry.MaxDelay, l.Owner.Retry.Multiplier, note.Attempts))
-	if kind != api.Ambiguous {
-		note.Suspect = nil // A clear answer ends it: the next may be another outage.
+	suspect := broker.Suspect{Since: now}
+	if kind == api.Ambiguous {
+		suspect.Handler = x.At.Position
 	}
-	suspect := broker.Suspect{Handler: x.At.Position, Since: now}
 	if note.Suspect != nil && note.Suspect.Handler == suspect.Handler {
 		suspect = *note.Suspect
 	}
-	doubtful := kind == api.Unavailable || kind == api.Ambiguous && !x.At.WorksSince(suspect.Since)
+	if kind != api.Ambiguous {
+		note.Suspect = nil // A clear answer ends it: the next may be another outage.
+	}
+	doubtful := kind == api.Unavailable || kind == api.Ambiguous && (suspect.Probes == 0 || !x.At.WorksSince(suspect.Since))
 	if doubtful {
-		t := j.suffer(x.At, cause, retryAfter)
-		t.suspects = append(t.suspects, record.ID)
+		if t := j.suffer(x.At, cause, retryAfter); !t.away {
+			t.suspects = append(t.suspects, record.ID)
+		}
 	}
 	if doubtful && !once {
 		wait = max(retryAfter, backoffDelay(l.Owner.Backoff, suspect.Probes))
@@ -135,14 +144,21 @@ func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *brok
 	return record
 }
 
+// stepsAside says whether a message whose dependency is away is parked, so that
+// the next probe is another: only its own host or quota may be out. It stays in
+// line where one worker keeps order, or where another consumer can take it.
+func (l *loop) stepsAside(j *job, it *item) bool {
+	tried := j.probe || it.Record != nil && holdsKey(it.Record)
+	return tried && (l.workers.most > 1 || l.order.keyed()) && l.feed.Consumer.Alone()
+}
+
 // suffer notes a failure that may be a dependency's.
 func (j *job) suffer(site *chain.Site, cause string, retryAfter time.Duration) *trouble {
-	const longest = time.Hour // A Retry-After beyond this is taken for a mistake.
 	site.Doubt()
 	if j.trouble == nil {
 		j.trouble = &trouble{site: site, cause: cause}
 	}
-	j.trouble.retryAfter = min(max(j.trouble.retryAfter, retryAfter), longest)
+	j.trouble.retryAfter = max(j.trouble.retryAfter, retryAfter)
 	return j.trouble
 }
 

@@ -2,11 +2,26 @@ package destination
 
 import (
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/store"
 )
 
 // reservation is room in limited destinations for sends not yet appended.
 type reservation map[*Destination]store.Backlog
+
+// Cycle says which of a listener's sends are never refused, since waiting for
+// room there could deadlock.
+type Cycle struct {
+	// Sends has the destinations from which messages come back to its own.
+	Sends map[model.Ref]bool
+	// Replies has those from which they reach a listener that replies. A reply_to
+	// from outside can name any destination, and so close a cycle that no flow shows.
+	Replies map[model.Ref]bool
+}
+
+func (c Cycle) includes(send Send) bool {
+	return c.Sends[send.To.Ref] || send.Rank == Closing && c.Replies[send.To.Ref]
+}
 
 func (d *Destination) limited() bool { return d.MaxMessages > 0 || d.MaxBytes > 0 }
 
@@ -35,7 +50,7 @@ func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error
 			if send.Record.Dedupe != "" && d.ids.Full() {
 				return n, reserved, control.Errorf(control.ErrFull, "%s remembers %d ids, and can take no more: shorten its dedupe_window", d.Ref, store.MaxMarks)
 			}
-			if d.limited() && !p.Cycle[d.Ref] {
+			if d.limited() && !p.Cycle.includes(send) {
 				if needed == nil {
 					needed = reservation{}
 				}

@@ -12,7 +12,7 @@ import (
 
 // Consumer takes messages from a subscription. It gets only as many as it asks
 // for, so that none sits with it while another consumer is idle. One goroutine
-// uses it, but for Dry.
+// uses it, but for Dry and Alone.
 type Consumer struct {
 	view       *view
 	deliveries chan []store.Claim
@@ -100,6 +100,13 @@ func (c *Consumer) Dry() bool {
 		}
 	}
 	return !v.store.Claimed(v.Ready()...)
+}
+
+// Alone says that no other consumer has its selector.
+func (c *Consumer) Alone() bool {
+	c.view.mu.Lock()
+	defer c.view.mu.Unlock()
+	return c.view.users == 1
 }
 
 // Close removes the consumer.

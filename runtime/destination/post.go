@@ -25,10 +25,8 @@ type Poster struct {
 	// FromOutside says that its sends are new work, which a disk that is
 	// nearly full refuses. A listener's are not: they let the disk empty.
 	FromOutside bool
-	// Cycle holds the destinations from which messages come back to the
-	// owner's own. Refusing sends to those could deadlock.
-	Cycle map[model.Ref]bool
-	owner model.Ref
+	Cycle       Cycle
+	owner       model.Ref
 }
 
 // Poster returns a poster for owner, which is empty for the API.

@@ -44,7 +44,7 @@ func (o *owner) env() api.Env {
 	return api.Env{Owner: string(o.Ref), Log: o.log, MaxMessageSize: o.engine.options.Definition.Daemon.MaxMessageSize}
 }
 
-func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]map[model.Ref]bool) (err error) {
+func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]destination.Cycle) (err error) {
 	e := o.engine
 	poster := e.destinations.Poster(o.Ref)
 	if o.Listener != nil {

@@ -10,7 +10,8 @@ import (
 // that makes requests comes after all that its answers may depend on, and
 // sources and triggers come last.
 func wavesOf(definition *model.Definition) map[model.Ref]int {
-	next, listeners := sendsOf(definition), map[model.Ref][]*model.Owner{}
+	next, _ := sendsOf(definition)
+	listeners := map[model.Ref][]*model.Owner{}
 	for _, owner := range definition.Owners {
 		if owner.Listener != nil {
 			listeners[owner.Listener.From] = append(listeners[owner.Listener.From], owner)

@@ -98,6 +98,47 @@ listener "l" {
 	sameLines(t, got, want)
 }
 
+func TestASlowKeyCrowdsOutNoOtherAndKeepsItsOrder(t *testing.T) {
+	t.Parallel()
+	turns := make(chan struct{})
+	a := newApp(t, func(body string) int {
+		if body != "other" {
+			<-turns
+		}
+		return http.StatusOK
+	})
+	open := sync.OnceFunc(func() { close(turns) })
+	t.Cleanup(open)
+	site := rig.NewSite(t, fmt.Sprintf(`
+queue "in" {}
+queue "out" {}
+listener "l" {
+  from        = queue.in
+  concurrency = 2
+  order_by    = msg.id == "other"
+  delivery    = "transacted"
+  handler "set" { text = msg.id }
+  handler "http" {
+    url     = %q
+    timeout = "1h"
+  }
+  handler "send" { to = queue.out }
+}`, a.URL))
+	d := site.Start()
+	// The container holds 26 of these.
+	slow := numbered(0, 32)
+	for _, id := range slow {
+		d.Publish("queue.in", control.Outgoing{ID: id, Body: make([]byte, 1<<20)})
+	}
+	d.Publish("queue.in", control.Outgoing{ID: "other"})
+	d.Await("the container to fill", func(s control.Status) bool { return s.Listeners["l"].InFlight >= 26 })
+	turns <- struct{}{}
+	sameLines(t, take(d, "queue.out", 2), []string{slow[0], "other"})
+	d.Kill()
+	open()
+	sameLines(t, take(site.Start(), "queue.out", 31), slow[1:])
+}
+
 func numberOf(body string) int {
 	var message struct{ N int }
 	_ = json.Unmarshal([]byte(body), &message) // A wrong body shows in the comparison.

@@ -204,3 +204,67 @@ listener "l" {
 	startOwners(d, "listener.l.ping", "listener.l.pong")
 	sameSet(t, take(d, "queue.out", 20), numbered(0, 20))
 }
+
+func TestRepliesCloseNoDeadlockWhereverSendersAimThem(t *testing.T) {
+	t.Parallel()
+	d := rig.NewSite(t, `
+queue "q" {
+  for_each     = ["asked", "answered"]
+  max_messages = 2
+}
+queue "out" {}
+listener "answer" {
+  from       = queue.q["asked"]
+  auto_start = false
+  handler "reply" { to = queue.out }
+}
+listener "ask_again" {
+  from       = queue.q["answered"]
+  auto_start = false
+  handler "send" { to = queue.q["asked"] }
+}`).Start()
+	for _, body := range numbered(0, 2) {
+		d.Publish("queue.q.asked", control.Outgoing{Body: []byte(body), ReplyTo: "queue.q.answered"})
+	}
+	d.Send("queue.q.answered", numbered(2, 4)...)
+	startOwners(d, "listener.answer", "listener.ask_again")
+	sameSet(t, take(d, "queue.out", 4), numbered(0, 4))
+}
+
+func TestProbesRotatePastAMessageWhoseOwnDependencyIsAway(t *testing.T) {
+	t.Parallel()
+	for _, settings := range []string{"concurrency = 2", "order_by = body.n"} {
+		t.Run(settings, func(t *testing.T) {
+			var back atomic.Bool
+			a := newApp(t, func(body string) int {
+				if numberOf(body) < 2 && !back.Load() {
+					return http.StatusTooManyRequests
+				}
+				return http.StatusOK
+			})
+			d := pushing(t, a.URL, settings)
+			d.Send("queue.in", numbered(0, 12)...)
+			d.Await("the others to pass", func(s control.Status) bool { return s.Queues["in"].Depth == 2 && s.Listeners["push"].Failures > 10 })
+			back.Store(true)
+			d.AwaitEmpty("in")
+			sameSet(t, a.Accepted(), numbered(0, 12))
+		})
+	}
+}
+
+func TestMessagesThatAwaitARetryCountAgainstTheLimit(t *testing.T) {
+	t.Parallel()
+	d := rig.NewSite(t, `
+queue "in" { max_messages = 2 }
+listener "l" {
+  from     = queue.in
+  order_by = 1
+  retry { delay = "1h" }
+  handler "fail" { message = "not now" }
+}`).Start()
+	d.Send("queue.in", "retrying", "blocked")
+	d.Await("both to wait", func(s control.Status) bool { return s.Listeners["l"].Retrying == 1 && s.Listeners["l"].Blocked == 1 })
+	if status, answer := post(t, "http://"+restarted(d).API+"/v1/queues/in/messages", "refused"); status != http.StatusTooManyRequests {
+		t.Errorf("%d %s", status, answer)
+	}
+}
