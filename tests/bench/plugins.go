@@ -46,11 +46,15 @@ func serveSlowPlugin() {
 
 // slowPlugin is five seconds of work for each worker. The target is nine tenths
 // of what that many workers could do if nothing else took any time.
-func slowPlugin(workers int) workload {
+func slowPlugin(least, workers int) workload {
+	concurrency := fmt.Sprint(workers)
+	if least < workers {
+		concurrency = fmt.Sprint(least, "-", workers)
+	}
 	ideal := float64(workers) / slowCall.Seconds()
 	return workload{
-		name:  fmt.Sprint("slow-plugin-", workers),
-		about: fmt.Sprintf("queue, a plugin that takes %s a message, queue; concurrency %d", slowCall, workers),
+		name:  fmt.Sprint("slow-plugin-", concurrency),
+		about: fmt.Sprintf("queue, a plugin that takes %s a message, queue; concurrency %s", slowCall, concurrency),
 		scale: 5 * ideal / fullCount,
 		flowd: func(t *trial) (figures, error) {
 			self, err := os.Executable()
@@ -59,7 +63,7 @@ func slowPlugin(workers int) workload {
 			}
 			return hop{
 				blocks:   fmt.Sprintf(`plugin "slow" { command = [%q, "slow-plugin"] }`, self),
-				listener: fmt.Sprintf("concurrency = %d\nhandler \"slow.wait\" {}", workers), output: unchanged,
+				listener: fmt.Sprintf("concurrency = %q\nhandler \"slow.wait\" {}", concurrency), output: unchanged,
 			}.run(t)
 		},
 		targets: []target{{metric: rate, least: 0.9 * ideal}},

@@ -53,7 +53,7 @@ func workloads() []workload {
 		flowd: pythonHop, needs: needsPython,
 		peers:   []contender{bento(bentoHop(bentoSubprocess, uppercased)(false))},
 		targets: []target{{metric: rate, least: 1, of: bentoUnsynced}},
-	}, slowPlugin(1), slowPlugin(16), slowPlugin(256), {
+	}, slowPlugin(1, 1), slowPlugin(16, 16), slowPlugin(1, 64), slowPlugin(256, 256), {
 		name: "http-256", about: "the API to a queue, 256 connections", scale: 0.4,
 		flowd: postToAPI(256), peers: bentos(bentoPost(256)),
 		targets: []target{{metric: rate, least: 3, of: bentoSynced}},
