@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -76,8 +77,8 @@ func (s *Server) start(options Options) (err error) {
 	default:
 	}
 	// A stream that cannot be recovered is only a warning to Start.
-	if health := s.nats.Healthz(nil); health.Error != "" {
-		return errors.New(health.Error)
+	if err := s.health(); err != nil {
+		return err
 	}
 	for _, conn := range []**nats.Conn{&s.connections.Writes, &s.connections.Reads} {
 		*conn, err = nats.Connect("", nats.InProcessServer(s.nats), nats.Name("flowd"), nats.NoReconnect(),
@@ -89,6 +90,21 @@ func (s *Server) start(options Options) (err error) {
 	streams, err := jetstream.New(s.connections, (&disk{dir: options.Dir}).room)
 	s.Broker = noting{Broker: streams, dir: options.Dir}
 	return err
+}
+
+// health asks the server, which gives itself a millisecond to see that it has
+// started. On a busy machine that can pass before it has looked.
+func (s *Server) health() error {
+	const tries = 100
+	for try := 1; ; try++ {
+		problem := s.nats.Healthz(nil).Error
+		if problem == "" {
+			return nil
+		}
+		if try == tries || !strings.HasPrefix(problem, "failed to be ready for connections") {
+			return errors.New(problem)
+		}
+	}
 }
 
 // Ask sends a request to the server's JetStream API, and returns the answer.
