@@ -41,7 +41,8 @@ type owner struct {
 }
 
 func (o *owner) env() api.Env {
-	return api.Env{Owner: string(o.Ref), Log: o.log, MaxMessageSize: o.engine.options.Definition.Daemon.MaxMessageSize}
+	daemon := o.engine.options.Definition.Daemon
+	return api.Env{Owner: string(o.Ref), Log: o.log, MaxMessageSize: daemon.MaxMessageSize, Tracing: daemon.Tracing != nil}
 }
 
 func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]destination.Cycle) (err error) {
@@ -54,7 +55,7 @@ func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]destination.Cy
 	env := chain.Env{Env: o.env(), Types: e.options.Handlers, Destinations: e.destinations, Poster: poster, Store: e.store, Count: func(name string) int {
 		counts[name]++
 		return counts[name]
-	}}
+	}, Observers: e.options.Observers}
 	build := func(handlers []*model.Handler) (built *chain.Chain) {
 		if err == nil {
 			if built, err = chain.New(ctx, env, handlers); err == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 
 	"github.com/flowd/flowd/runtime/model"
@@ -19,17 +20,21 @@ type Log struct {
 	out     io.Writer
 	handler atomic.Pointer[slog.Handler]
 	redact  atomic.Pointer[func(string) string]
+	secrets []string
 	early   chan func(slog.Handler)
 }
 
 // New returns a log that will write to out.
 func New(out io.Writer) *Log { return &Log{out: out, early: make(chan func(slog.Handler), 256)} }
 
-// Configure sets the level, the format and the secrets.
+// Configure sets the level and the format, and adds the secrets. Earlier ones
+// stay hidden, since work from before a reload may still name them. Its calls
+// must not overlap.
 func (l *Log) Configure(daemon model.Daemon, secrets []string) {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(daemon.LogLevel)) // The loader has checked it.
-	redact := Redactor(secrets)
+	l.secrets = slices.Compact(slices.Sorted(slices.Values(append(l.secrets, secrets...))))
+	redact := Redactor(l.secrets)
 	l.redact.Store(&redact)
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
 		switch value := attr.Value.Any().(type) {
@@ -53,7 +58,7 @@ func (l *Log) Configure(daemon model.Daemon, secrets []string) {
 	}
 }
 
-// Redact hides the secrets that Configure was last given.
+// Redact hides the secrets that Configure was given.
 func (l *Log) Redact(text string) string { return (*l.redact.Load())(text) }
 
 // Logger returns a logger that follows the log's settings.
