@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -106,4 +107,68 @@ func TestAStreamThatCannotBeRecoveredStopsTheStart(t *testing.T) {
 	}
 	must(t, os.WriteFile(paths[0], []byte("junk"), 0o600))
 	refused(t, dir, "orders")
+}
+
+func streamFolder(dir, name string) string {
+	return filepath.Join(dir, "jetstream", "$G", "streams", name)
+}
+
+func TestWhatACrashLeftOfAStreamIsCleared(t *testing.T) {
+	dir := t.TempDir()
+	s, err := start(dir)
+	must(t, err)
+	for _, name := range []string{"kept", "deleting", "renamed", "deleted"} {
+		stream, err := s.Open(t.Context(), name, false)
+		must(t, err)
+		_, err = stream.Append(t.Context(), []*broker.Record{{ID: name}}, false)
+		must(t, err)
+	}
+	must(t, s.Delete(t.Context(), "deleted"))
+	must(t, s.Close())
+	expectNoNotes := func() {
+		t.Helper()
+		if notes, err := os.ReadDir(filepath.Join(dir, "unfinished")); err != nil || len(notes) > 0 {
+			t.Fatalf("the notes are %v: %v", notes, err)
+		}
+	}
+	expectNoNotes()
+
+	must(t, os.MkdirAll(filepath.Join(streamFolder(dir, "making"), "msgs"), 0o700))
+	must(t, os.Remove(filepath.Join(streamFolder(dir, "deleting"), "meta.inf")))
+	must(t, os.Rename(streamFolder(dir, "renamed"), streamFolder(dir, ".renamed")))
+	for _, name := range []string{"making", "deleting", "renamed", "unbegun"} {
+		must(t, os.WriteFile(filepath.Join(dir, "unfinished", name), nil, 0o600))
+	}
+	s, err = start(dir)
+	must(t, err)
+	defer s.Close()
+	expectNoNotes()
+	if left, _ := os.ReadDir(streamFolder(dir, "")); len(left) != 1 || left[0].Name() != "kept" {
+		t.Errorf("the streams' folders are %v", left)
+	}
+	kept, err := s.Open(t.Context(), "kept", false)
+	must(t, err)
+	if first, last := kept.Bounds(); first != 1 || last != 1 {
+		t.Errorf("the stream that was whole holds %d to %d", first, last)
+	}
+}
+
+// A note on a stream that holds records would have the next start remove them.
+func TestOnlyANewStreamIsNotedWhenItsOpeningFails(t *testing.T) {
+	dir := t.TempDir()
+	s, err := start(dir)
+	must(t, err)
+	defer s.Close()
+	_, err = s.Open(t.Context(), "old", false)
+	must(t, err)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, name := range []string{"old", "new"} {
+		if _, err := s.Open(ended, name, false); err == nil {
+			t.Fatalf("%s was opened", name)
+		}
+	}
+	if notes, _ := os.ReadDir(filepath.Join(dir, "unfinished")); len(notes) != 1 || notes[0].Name() != "new" {
+		t.Errorf("the notes are %v", notes)
+	}
 }

@@ -1,0 +1,62 @@
+package logging_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/flowd/flowd/runtime/logging"
+	"github.com/flowd/flowd/runtime/model"
+)
+
+const secret = "hunter2 \"a/b\"&<c>\n"
+
+func TestRedactorHidesEachSpelling(t *testing.T) {
+	redact := logging.Redactor([]string{"", "hunter2", secret})
+	asJSON, _ := json.Marshal(secret)
+	for text, want := range map[string]string{
+		"a " + secret + " b " + secret:  "a (sensitive) b (sensitive)",
+		strings.TrimSpace(secret) + ".": "(sensitive).",
+		fmt.Sprintf("%q", secret):       `"(sensitive)"`,
+		string(asJSON):                  `"(sensitive)"`,
+		"?k=" + url.QueryEscape(secret): "?k=(sensitive)",
+		"/" + url.PathEscape(secret):    "/(sensitive)",
+		"hunter2!":                      "(sensitive)!",
+		"hunter 2":                      "hunter 2",
+	} {
+		if got := redact(text); got != want {
+			t.Errorf("%q became %q, not %q", text, got, want)
+		}
+	}
+}
+
+func TestNoPartOfALineShowsASecret(t *testing.T) {
+	for _, format := range []string{"text", "json"} {
+		var out strings.Builder
+		log := logging.New(&out)
+		logger := log.Logger().With("with", secret).WithGroup("group")
+		write := func() {
+			logger.Debug("below the level")
+			logger.Info("in the message: "+secret, "string", secret, "error", errors.New(secret), "list", []string{secret},
+				slog.Group("inner", "struct", struct{ Token string }{secret}), "count", 7)
+		}
+		if write(); out.Len() > 0 {
+			t.Fatalf("a line came before the secrets were known: %s", &out)
+		}
+		log.Configure(model.Daemon{LogLevel: "info", LogFormat: format}, []string{secret})
+		write()
+		lines := strings.Split(strings.TrimSpace(out.String()), "\n")
+		if len(lines) != 2 {
+			t.Fatalf("the log is:\n%s", &out)
+		}
+		for _, line := range lines {
+			if strings.Contains(line, "hunter2") || strings.Count(line, "(sensitive)") != 6 || json.Valid([]byte(line)) != (format == "json") {
+				t.Errorf("the %s line is %s", format, line)
+			}
+		}
+	}
+}
