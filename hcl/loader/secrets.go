@@ -26,10 +26,17 @@ type secrets struct {
 }
 
 // add trims the secret, so that it is found with or without the line break
-// that it had in a file.
+// that it had in a file. A program's output is logged line by line, so each
+// line of a secret such as a key is one too, unless it is as short as `true,`.
 func (s secrets) add(secret string) {
 	if secret = strings.TrimSpace(secret); secret != "" {
 		s.values[secret] = true
+	}
+	const shortLine = 8
+	for line := range strings.Lines(secret) {
+		if line = strings.TrimSpace(line); len(line) >= shortLine {
+			s.values[line] = true
+		}
 	}
 }
 

@@ -8,7 +8,8 @@ type Inlet interface {
 	// flow is behind. It returns how many, from the first, are safe in flowd:
 	// done, waiting on disk for a retry, or dead letters. Only those may be
 	// acknowledged upstream. The count is short only with an error, as when
-	// ctx ends.
+	// ctx ends. The error is Rejected if the next message is too large even for
+	// a dead letter: to get past it, give Reject what will identify it.
 	//
 	// Emit keeps the messages. Each needs an ID that is the same if the source
 	// emits it again; one without gets a new one. A zero Timestamp becomes the

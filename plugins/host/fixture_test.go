@@ -255,6 +255,9 @@ func (*miscounter) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientC
 }
 
 func (*miscounter) Describe(context.Context, *protocol.DescribeRequest) (*protocol.DescribeResponse, error) {
+	if os.Args[2] == "huge" {
+		return &protocol.DescribeResponse{ConfigSpec: make([]byte, maxAnswer+1)}, nil
+	}
 	return &protocol.DescribeResponse{HandlerSpecs: [][]byte{[]byte(os.Args[2])}}, nil
 }
 
@@ -273,6 +276,9 @@ func (*miscounter) Handle(request *protocol.HandleRequest, stream protocol.Plugi
 		case "skip":
 		case "twice":
 			response.Results = append(response.Results, &protocol.Result{}, &protocol.Result{})
+		case "for ever":
+			failure := &protocol.Failure{Kind: protocol.Failure_UNAVAILABLE, RetryAfterNanos: 1 << 62}
+			response.Results = append(response.Results, &protocol.Result{Failure: failure})
 		case "large":
 			response.Results = append(response.Results, &protocol.Result{Body: make([]byte, 8<<20+1)})
 		default:

@@ -167,7 +167,7 @@ func (b *batch) exchange(ctx context.Context, proc *process, limit time.Duration
 	b.plugin.recordCall(time.Since(began))
 	succeeded := false
 	for i, call := range calls {
-		call.Err = apply(results[i], call.Message, api.Size(b.env.MaxMessageSize))
+		call.Err = apply(results[i], call.Message)
 		succeeded = succeeded || call.Err == nil || results[i].Drop
 	}
 	if succeeded {
@@ -187,7 +187,13 @@ func (b *batch) collect(ctx context.Context, proc *process, request *protocol.Ha
 	for err == nil && len(results) <= len(request.Calls) {
 		var response *protocol.HandleResponse
 		response, err = stream.Recv()
-		results = append(results, response.GetResults()...)
+		for _, result := range response.GetResults() {
+			// Refused at once, a batch of oversized bodies is never all in memory.
+			if err := protocol.CheckSize(result.Body, api.Size(b.env.MaxMessageSize)); err != nil {
+				result = &protocol.Result{Failure: protocol.FailureOf(err)}
+			}
+			results = append(results, result)
+		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -223,15 +229,12 @@ func pack(calls []*api.Call) []*protocol.Call {
 }
 
 // apply makes a result's changes to message, and returns its outcome.
-func apply(result *protocol.Result, message *api.Message, maxSize api.Size) error {
+func apply(result *protocol.Result, message *api.Message) error {
 	if result.Failure != nil {
 		return result.Failure.Err()
 	}
 	if result.Drop {
 		return api.ErrDrop
-	}
-	if err := protocol.CheckSize(result.Body, maxSize); err != nil {
-		return err
 	}
 	body := message.Body
 	if result.Body != nil {

@@ -134,6 +134,12 @@ func TestWrongAnswersAreLaidToTheirMessage(t *testing.T) {
 	wantError(t, calls[0].Err, "0 results for 1 messages")
 	wantError(t, calls[2].Err, "max_message_size (8MiB)")
 	wantError(t, calls[3].Err, "2 results for 1 messages")
+
+	calls = callsOf("for ever")
+	h.Handle(t.Context(), calls)
+	if kind, wait := api.Classify(calls[0].Err); kind != api.Unavailable || wait != time.Hour {
+		t.Errorf("the failure is %v, with a wait of %s", kind, wait)
+	}
 }
 
 func TestCulpritsAreCapped(t *testing.T) {

@@ -49,7 +49,7 @@ func (p *Plugin) startProcess(ctx context.Context) (*process, error) {
 		SyncStdout:       p.output.lines("stdout"),
 		SyncStderr:       p.output.lines("stderr"),
 		GRPCDialOptions: []grpc.DialOption{
-			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(protocol.Codec())),
+			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(protocol.Codec()), grpc.MaxCallRecvMsgSize(maxAnswer)),
 			grpc.WithIdleTimeout(0), // There is no socket to connect to again.
 			grpc.WithStaticStreamWindowSize(protocol.WindowSize), grpc.WithStaticConnWindowSize(protocol.WindowSize),
 			grpc.WithReadBufferSize(protocol.BufferSize), grpc.WithWriteBufferSize(protocol.BufferSize),
@@ -57,7 +57,7 @@ func (p *Plugin) startProcess(ctx context.Context) (*process, error) {
 	})
 	connected, err := proc.session.Client()
 	if proc.child = start.child; proc.child == nil {
-		return nil, err
+		return nil, explain(path, err)
 	}
 	defer start.disarm()
 	if err == nil {
@@ -67,10 +67,13 @@ func (p *Plugin) startProcess(ctx context.Context) (*process, error) {
 	if err != nil {
 		proc.kill(err)
 		_ = proc.stop()
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, explain(path, err))
 	}
 	return proc, nil
 }
+
+// maxAnswer bounds the answers that carry no messages: specs and verdicts.
+const maxAnswer = 4 << 20
 
 const folderPrefix = "flowd-socket-"
 

@@ -78,7 +78,9 @@ type lines struct {
 	intercept func(line []byte) bool
 	partial   []byte
 	last      []byte
-	panicked  bool // last is the first line of a Go panic.
+	panicked  bool   // last is the first line of a Go panic.
+	frame     string // The innermost frame of a Python traceback that is being printed.
+	raisedAt  string // That of the traceback which last ends, if it ends one.
 }
 
 func (o *output) lines(stream string) *lines { return &lines{output: o, stream: stream} }
@@ -102,6 +104,12 @@ func (l *lines) flush() {
 	if isPanic := bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: ")); isPanic || !l.panicked {
 		l.last, l.panicked = append(l.last[:0], line...), isPanic
 	}
+	switch {
+	case bytes.HasPrefix(line, []byte(`  File "`)):
+		l.frame = string(line[2:])
+	case line[0] != ' ':
+		l.raisedAt, l.frame = l.frame, ""
+	}
 	l.output.write(l.stream, line)
 }
 
@@ -111,6 +119,9 @@ func (l *lines) flush() {
 func (l *lines) lastWords() string {
 	if _, _, _, isRecord := parseRecord(l.last); isRecord || len(l.last) == 0 || len(l.last) > 500 {
 		return ""
+	}
+	if l.raisedAt != "" {
+		return fmt.Sprintf(" after printing: %s (%s)", l.last, l.raisedAt)
 	}
 	return fmt.Sprintf(" after printing: %s", l.last)
 }

@@ -22,6 +22,17 @@ func TestLaunchErrors(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "plain"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
+	for name, text := range map[string]string{
+		"bom": "\ufeff#!/bin/sh\n", "crlf": "#!/usr/bin/env sh\r\n", "lost": "#!/no/python\n", "bare": "print(1)\n",
+		"raises": "#!/bin/sh\nprintf '  File \"outer.py\", line 2\\n  File \"main.py\", line 5\\n    x[k]\\nKeyError: k\\n' >&2\n",
+	} {
+		// While another test's child has a file open for writing, it cannot be run.
+		syscall.ForkLock.RLock()
+		err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o700)
+		if syscall.ForkLock.RUnlock(); err != nil {
+			t.Fatal(err)
+		}
+	}
 	spec := func(text string) []string { return self("miscounter", text) }
 	for name, test := range map[string]struct {
 		command []string
@@ -29,6 +40,12 @@ func TestLaunchErrors(t *testing.T) {
 	}{
 		"missing":        {nil, []string{`"flowd-plugin-x"`, filepath.Join(dir, "flowd-plugin-x"), filepath.Dir(os.Args[0]), "PATH"}},
 		"not executable": {[]string{"./plain"}, []string{"chmod +x"}},
+		"bom":            {[]string{"./bom"}, []string{"byte order mark"}},
+		"crlf":           {[]string{"./crlf"}, []string{"CRLF"}},
+		"no interpreter": {[]string{"./lost"}, []string{`"/no/python", is what is missing`}},
+		"no #! line":     {[]string{"./bare"}, []string{"needs a #! line"}},
+		"traceback":      {[]string{"./raises"}, []string{`KeyError: k (File "main.py", line 5)`}},
+		"huge offer":     {spec("huge"), []string{"far too large"}},
 		"exits":          {self("fail"), []string{"not a flowd plugin", "exit status 2", "no such option"}},
 		"chatters":       {self("print", strings.Repeat("y\n", 200)), []string{"not a flowd plugin", `prints "y"`}},
 		"newer":          {self("print", "1|2|unix|/none|grpc"), []string{"protocol 2", "upgrade flowd"}},

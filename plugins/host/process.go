@@ -117,7 +117,7 @@ func (proc *process) broke(err error) error {
 		case <-time.After(proc.plugin.timing.grace):
 		}
 	case codes.ResourceExhausted:
-		err = fmt.Errorf("its answer is far larger than max_message_size: %w", err)
+		err = fmt.Errorf("its answer is far too large: %w", err)
 	}
 	proc.kill(fmt.Errorf("it broke the protocol, so it was killed: %w", err))
 	return crash{context.Cause(proc.life)}

@@ -12,6 +12,9 @@ import (
 // maxErrorText is how many bytes of an error's text are kept.
 const maxErrorText = 8 << 10
 
+// maxRetryAfter keeps one mistaken failure from halting a flow for days.
+const maxRetryAfter = time.Hour
+
 // FailureOf returns err's wire form, or nil for no error.
 func FailureOf(err error) *Failure {
 	if err == nil {
@@ -33,7 +36,7 @@ func (f *Failure) Err() error {
 		kind = api.FailureKind(f.Kind)
 	}
 	text := string(f.Text[:min(len(f.Text), maxErrorText)])
-	return &api.Failure{Kind: kind, Err: errors.New(text), RetryAfter: time.Duration(max(f.RetryAfterNanos, 0))}
+	return &api.Failure{Kind: kind, Err: errors.New(text), RetryAfter: min(max(time.Duration(f.RetryAfterNanos), 0), maxRetryAfter)}
 }
 
 // VerdictOf lists the errors that err joins, each with its setting.

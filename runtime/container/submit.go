@@ -50,7 +50,7 @@ func (c *Container) submit(ctx context.Context, messages []*api.Message, rejecti
 		if err := c.Destinations.CheckSize(message); err != nil {
 			// What cannot even be kept as a dead letter stays with its sender.
 			if len(message.Body) > broker.MaxBody || broker.HeaderSize(message) > broker.MaxHeaderSize {
-				refusal = fmt.Errorf("message %.100q: %w", message.ID, err)
+				refusal = api.Reject(fmt.Errorf("message %.100q: %w", message.ID, err))
 				break
 			}
 			it.err = api.Reject(err)

@@ -85,12 +85,23 @@ func unrulyPlugin() sdk.Plugin {
 	files := api.SourceFunc(api.Spec{Name: "files"}, func(ctx context.Context, env api.Env, s *filesSettings, inlet api.Inlet) error {
 		for _, path := range s.Paths {
 			body, err := os.ReadFile(path)
-			if err == nil {
-				_, err = inlet.Emit(ctx, []*api.Message{{ID: path, Body: body}})
+			if err != nil {
+				return err
+			}
+			message := &api.Message{ID: path, Body: body}
+			if path == "headers" {
+				message.Headers = message.Headers.With("all", string(body))
+			}
+			_, err = inlet.Emit(ctx, []*api.Message{message})
+			if kind, _ := api.Classify(err); kind == api.Rejected {
+				err = inlet.Reject(ctx, &api.Message{ID: path}, err)
 			}
 			if err != nil {
 				return err
 			}
+		}
+		if err := os.WriteFile("files.done", nil, 0o600); err != nil {
+			return err
 		}
 		if !env.UntilIdle {
 			<-ctx.Done()

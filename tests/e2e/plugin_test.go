@@ -165,6 +165,28 @@ listener "flip" {
 	})
 }
 
+func TestPluginSourceGetsPastWhatCannotBeStored(t *testing.T) {
+	const flow = `
+queue "out" {}
+source "unruly.files" "samples" {
+  paths = ["first", "headers", "last"]
+  handler "send" { to = queue.out }
+}`
+	withEachSDK(t, flow, func(t *testing.T, site *rig.Site) {
+		site.Write("first", "1")
+		site.Write("headers", strings.Repeat("x", 64<<10))
+		site.Write("last", "2")
+		d := site.Start()
+		awaitFile(site, "files.done")
+		sameLines(t, d.Drain("queue.out"), []string{"1", "2"})
+		letters := d.DeadLetters("")
+		if len(letters) != 1 {
+			t.Fatalf("the dead letters are %+v", letters)
+		}
+		contains(t, letters[0].Cause, `message "headers"`, "the limit is 40KiB")
+	})
+}
+
 func TestNoProcessOrSocketOutlivesAKilledDaemon(t *testing.T) {
 	withEachSDK(t, deedFlow(1, "10m"), func(t *testing.T, site *rig.Site) {
 		sockets, err := os.MkdirTemp("/tmp", "s") // Short enough for flowd to use.
@@ -219,11 +241,11 @@ func TestSlowPluginFillsEveryWorkerAndCtrlCDrainsThem(t *testing.T) {
 
 func TestPluginSettingsAndSecretsAreAsABuiltIns(t *testing.T) {
 	withEachSDK(t, deedFlow(1, "10m"), func(t *testing.T, site *rig.Site) {
-		site.Env = []string{"DAEMON_SECRET=inherited", "FLOWD_VAR_token=hunter2"}
+		site.Env = []string{"DAEMON_SECRET=inherited", "FLOWD_VAR_token=hunter2-first\nhunter2-second"}
 		d := site.Start()
 		d.Send("queue.in", deed("tell"))
 		d.AwaitEmpty("in")
-		d.AwaitLog(`told \(sensitive\)  in all" plugin=unruly`)
+		d.AwaitLog(`"\(sensitive\)  in all" plugin=unruly`)
 		shown, err := json.Marshal([]any{d.DeadLetters(""), d.Status(), d.Log()})
 		rig.Must(t, err)
 		if contains(t, string(shown), `"cause":"refused (sensitive)"`); bytes.Contains(shown, []byte("hunter2")) {

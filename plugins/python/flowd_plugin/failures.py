@@ -39,11 +39,15 @@ class Ambiguous(Failure):
 
 
 class NotSafe(Unavailable):
-    """flowd took only the first `safe` of the messages emitted. Acknowledge no more than those upstream."""
+    """flowd took only the first `safe` of the messages emitted. Acknowledge no more than those upstream.
 
-    def __init__(self, text: str, safe: int) -> None:
+    If `rejected`, the next is too large even for a dead letter: to get past it, give `reject` what will identify it.
+    """
+
+    def __init__(self, text: str, safe: int, rejected: bool = False) -> None:
         super().__init__(text)
         self.safe = safe
+        self.rejected = rejected
 
 
 class Invalid(Exception):

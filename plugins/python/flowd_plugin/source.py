@@ -120,7 +120,7 @@ class SourceRun:
             answer = self._ask(pb.SourceRequest(emit=pb.SourceRequest.Emit(messages=part)))
             safe += answer.safe
             if answer.HasField("failure"):
-                raise NotSafe(to_text(answer.failure.text), safe)
+                raise NotSafe(to_text(answer.failure.text), safe, answer.failure.kind == pb.Failure.REJECTED)
 
     def reject(self, message: Message, cause: str) -> None:
         reject = pb.SourceRequest.Reject(message=message._with_body(message.body), cause=to_bytes(cause))

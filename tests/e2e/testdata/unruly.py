@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowd_plugin import Context, Handler, Inlet, Message, Plugin, Reject, setting
+from flowd_plugin import Context, Handler, Inlet, Message, NotSafe, Plugin, Reject, setting
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,17 @@ class Files:
 
 @plugin.source("files", Files)
 def files(ctx: Context, settings: Files, inlet: Inlet) -> None:
-    inlet.emit(Message(Path(path).read_bytes(), id=path) for path in settings.paths)
+    for path in settings.paths:
+        message = Message(Path(path).read_bytes(), id=path)
+        if path == "headers":
+            message.headers["all"] = message.text
+        try:
+            inlet.emit([message])
+        except NotSafe as error:
+            if not error.rejected:
+                raise
+            inlet.reject(Message(id=path), str(error))
+    Path("files.done").touch()
     if not ctx.until_idle:
         ctx.wait()
 
