@@ -75,7 +75,7 @@ func (g *Gateway) serve(socket *net.TCPConn) {
 		c.unsubscribeAll()
 	}
 	if broken, ok := errors.AsType[violation](err); ok {
-		g.warn("disconnected a NATS client", "client", socket.RemoteAddr(), "error", broken)
+		g.options.Log.Warn("disconnected a NATS client", "client", socket.RemoteAddr(), "error", broken)
 		c.tell(string(broken))
 		// To close with input unread would reset the connection, and lose that line.
 		_ = socket.CloseWrite()
@@ -213,13 +213,13 @@ func (c *connection) tell(problem string) {
 
 // refuse sends the one kind of error after which clients stay connected.
 func (c *connection) refuse(action, subject string, why error) {
-	c.warn("refused a NATS client's "+strings.ToLower(action), "client", c.socket.RemoteAddr(), "subject", subject, "error", why)
+	c.options.Log.Warn("refused a NATS client's "+strings.ToLower(action), "client", c.socket.RemoteAddr(), "subject", subject, "error", why)
 	c.tell(fmt.Sprintf("Permissions Violation for %s to %q: %v", action, subject, why))
 }
 
 // drop disconnects the client. What it has sent so far is still stored.
 func (c *connection) drop(why error) {
-	c.warn("disconnected a NATS client", "client", c.socket.RemoteAddr(), "error", why)
+	c.options.Log.Warn("disconnected a NATS client", "client", c.socket.RemoteAddr(), "error", why)
 	_ = c.socket.CloseRead()
 	_ = c.socket.CloseWrite()
 }

@@ -21,8 +21,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/flowd/flowd/plugins/api"
 )
 
@@ -72,12 +70,11 @@ type Gateway struct {
 	daemon   Daemon
 
 	// open ends when the gateway starts to close.
-	open      context.Context
-	shut      context.CancelFunc
-	running   sync.WaitGroup
-	clients   atomic.Int64
-	follows   atomic.Int64
-	complaint rate.Sometimes
+	open    context.Context
+	shut    context.CancelFunc
+	running sync.WaitGroup
+	clients atomic.Int64
+	follows atomic.Int64
 }
 
 // Listen takes the port. Clients wait until Serve.
@@ -89,7 +86,7 @@ func Listen(options Options) (*Gateway, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for NATS clients on %s: %w; change listen in the broker block", options.Address, err)
 	}
-	g := &Gateway{options: options, listener: listener, complaint: rate.Sometimes{First: 10, Interval: time.Second}}
+	g := &Gateway{options: options, listener: listener}
 	g.open, g.shut = context.WithCancel(context.Background())
 	return g, nil
 }
@@ -106,7 +103,7 @@ func (g *Gateway) Serve(daemon Daemon) {
 			if err == nil {
 				g.running.Go(func() { g.serve(socket.(*net.TCPConn)) })
 			} else if g.pause() {
-				g.warn("cannot accept a NATS client", "error", err)
+				g.options.Log.Warn("cannot accept a NATS client", "error", err)
 			}
 		}
 	})
@@ -120,11 +117,6 @@ func (g *Gateway) pause() bool {
 	case <-time.After(5 * time.Millisecond):
 		return true
 	}
-}
-
-// warn logs what clients can cause at any rate.
-func (g *Gateway) warn(message string, args ...any) {
-	g.complaint.Do(func() { g.options.Log.Warn(message, args...) })
 }
 
 // Close stores and answers what clients have sent, and disconnects them. It is

@@ -131,7 +131,7 @@ func (c *Container) handleError(ctx context.Context, one []*chain.Exchange, orig
 	x := one[0]
 	cause := c.describe(x)
 	c.report.failed(cause)
-	c.report.retryLines.Do(func() { c.Log.Warn("a call failed", "id", x.Message.ID, "error", cause) })
+	c.Log.Warn("a call failed", "id", x.Message.ID, "error", cause)
 	err := x.Err
 	c.enterOnError(x, original)
 	c.OnError.Run(ctx, one)

@@ -178,7 +178,7 @@ func (l *loop) awaitRoom(refusal error, wait time.Duration, lasting bool) bool {
 		l.report.starved.Add(1)
 		defer l.report.starved.Add(-1)
 		l.report.lastError.Store(new(refusal.Error()))
-		l.report.outageLines.Do(func() { l.Log.Warn("waiting for room", "error", refusal) })
+		l.Log.Warn("waiting for room", "error", refusal)
 	}
 	select {
 	case <-time.After(wait):

@@ -80,9 +80,7 @@ func (o *outage) observe(probe bool, t *trouble, now time.Time) {
 	}
 	o.active = true
 	o.report.backingOff.Store(true)
-	o.report.outageLines.Do(func() {
-		o.report.log.Warn("backing off", "error", t.cause, "next_probe_in", o.probeAt.Sub(now).Round(time.Millisecond).String())
-	})
+	o.report.log.Warn("backing off", "error", t.cause, "next_probe_in", o.probeAt.Sub(now).Round(time.Millisecond).String())
 }
 
 func (o *outage) untroubled(probe bool) {
@@ -95,7 +93,7 @@ func (o *outage) untroubled(probe bool) {
 		return
 	}
 	if o.probes > 0 {
-		o.report.outageLines.Do(func() { o.report.log.Info("working again", "handler", o.site.Name) })
+		o.report.recoveries.Do(func() { o.report.log.Info("working again", "handler", o.site.Name) })
 	}
 	o.site, o.probes, o.doubts, o.suspect = nil, 0, 0, ""
 	o.report.suspect.Store(nil)

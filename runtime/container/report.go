@@ -20,15 +20,12 @@ type report struct {
 	lastError, suspect atomic.Pointer[string]
 
 	log *slog.Logger
-	// An outage or a run of bad messages must not flood the log.
-	retryLines, deadLines, outageLines rate.Sometimes
+	// recoveries paces the one line that the log does not thin out, as it is no warning.
+	recoveries rate.Sometimes
 }
 
 func (r *report) init(log *slog.Logger) {
-	r.log = log
-	for _, lines := range []*rate.Sometimes{&r.retryLines, &r.deadLines, &r.outageLines} {
-		lines.First, lines.Interval = 10, 10*time.Second
-	}
+	r.log, r.recoveries.First, r.recoveries.Interval = log, 10, time.Minute
 }
 
 func (r *report) failed(cause string) {

@@ -138,9 +138,7 @@ func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *brok
 	if note.Retry, record.Due = true, now.Add(wait).Round(0); destination.Expired(record, record.Due) {
 		record.Due = record.ExpiresAt
 	}
-	l.report.retryLines.Do(func() {
-		l.Log.Warn("will retry", "id", record.ID, "attempts", note.Attempts, "in", wait.Round(time.Millisecond).String(), "error", cause)
-	})
+	l.Log.Warn("will retry", "id", record.ID, "attempts", note.Attempts, "in", wait.Round(time.Millisecond).String(), "error", cause)
 	return record
 }
 
@@ -209,9 +207,7 @@ func (l *loop) bury(x *chain.Exchange, record *broker.Record) {
 	x.Err = errors.New(death.Cause + failure)
 	death.Cause, note.Retry, note.Suspect, record.Settles = l.cause(x.Err), false, nil, broker.Receipt{}
 	l.report.deadLettered.Add(1)
-	l.report.deadLines.Do(func() {
-		l.Log.Error("dead letter", "id", record.ID, "handler", death.Handler, "at", death.Position, "error", death.Cause)
-	})
+	l.Log.Error("dead letter", "id", record.ID, "handler", death.Handler, "at", death.Position, "error", death.Cause)
 	if l.deadQueue == nil {
 		x.Sends = append(x.Sends, destination.Send{Record: record, Log: l.dead.Log(), Forced: true})
 		return

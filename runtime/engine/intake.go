@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/flowd/flowd/runtime/container"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/source"
@@ -77,7 +75,6 @@ func (i *intake) start() {
 func (i *intake) run(ctx context.Context) {
 	o := i.owner
 	in := inlet{Container: o.container, store: o.engine.store, key: positionKey + string(o.Ref)}
-	lines := rate.Sometimes{First: 3, Interval: time.Minute}
 	for wait := o.Backoff.Delay; ; wait = min(2*wait, o.Backoff.MaxDelay) {
 		began := time.Now()
 		err := i.source.Run(ctx, in)
@@ -92,7 +89,7 @@ func (i *intake) run(ctx context.Context) {
 			wait = o.Backoff.Delay
 		}
 		i.lastError.Store(new(o.engine.redact(err.Error())))
-		lines.Do(func() { o.log.Error("failed, and will run again", "in", wait.String(), "error", err) })
+		o.log.Error("failed, and will run again", "in", wait.String(), "error", err)
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():

@@ -29,29 +29,35 @@ func init() {
 	}
 }
 
-// withEachSDK runs a test on a site whose flow may use the plugin "unruly".
-func withEachSDK(t *testing.T, flow string, test func(t *testing.T, site *rig.Site)) {
-	run := func(t *testing.T, command ...any) {
-		site := rig.NewSite(t, flow)
-		site.Write("plugin.hcl", fmt.Sprintf(`
+// unrulySite returns a site whose flow may use the plugin "unruly". The default
+// command is that of the one in Go.
+func unrulySite(t *testing.T, flow string, command ...any) *rig.Site {
+	if command == nil {
+		self, err := os.Executable()
+		rig.Must(t, err)
+		command = []any{self, "unruly"}
+	}
+	site := rig.NewSite(t, flow)
+	site.Write("plugin.hcl", fmt.Sprintf(`
 variable "token" { default = "" }
 plugin "unruly" {
   command = [%q, %q]
   env     = { GORACE = "atexit_sleep_ms=0", PYTHONDONTWRITEBYTECODE = "1", PYTHONPATH = %q }
   config { token = var.token }
 }`, append(command, filepath.Join(rig.Root(), "plugins", "python"))...))
-		test(t, site)
-	}
+	return site
+}
+
+// withEachSDK runs a test on a site whose flow may use the plugin "unruly".
+func withEachSDK(t *testing.T, flow string, test func(t *testing.T, site *rig.Site)) {
 	t.Parallel()
 	t.Run("go", func(t *testing.T) {
 		t.Parallel()
-		self, err := os.Executable()
-		rig.Must(t, err)
-		run(t, self, "unruly")
+		test(t, unrulySite(t, flow))
 	})
 	t.Run("python", func(t *testing.T) {
 		t.Parallel()
-		run(t, pythontest.Interpreter(t), filepath.Join(rig.Root(), "tests", "e2e", "testdata", "unruly.py"))
+		test(t, unrulySite(t, flow, pythontest.Interpreter(t), filepath.Join(rig.Root(), "tests", "e2e", "testdata", "unruly.py")))
 	})
 }
 
@@ -119,7 +125,7 @@ type doer struct {
 
 func (d *doer) Close() error { return os.WriteFile("closed", nil, 0o600) }
 
-func (d *doer) Process(_ context.Context, s *deedSettings, _ *api.Message) error {
+func (d *doer) Process(_ context.Context, s *deedSettings, m *api.Message) error {
 	if s.Deed == "" {
 		return nil
 	}
@@ -153,6 +159,8 @@ func (d *doer) Process(_ context.Context, s *deedSettings, _ *api.Message) error
 		for _, err := os.Stat("go-on"); err != nil; _, err = os.Stat("go-on") {
 			time.Sleep(10 * time.Millisecond)
 		}
+	case "trace":
+		m.Headers = m.Headers.With("seen", sdk.TraceContext(m)["traceparent"])
 	case "tell":
 		fmt.Println("told", d.token, os.Getenv("DAEMON_SECRET"), "in all")
 		return api.Reject(fmt.Errorf("refused %s", d.token))

@@ -75,7 +75,7 @@ func (s *Site) Launch(args ...string) *Daemon {
 func (s *Site) Start(args ...string) *Daemon {
 	s.T.Helper()
 	d := s.Launch(args...)
-	d.API = d.AwaitLog(`msg=ready api=(\S+)`)
+	d.API = d.AwaitLog(`msg\W+ready\W+api[":=]+([^\s"]+)`)
 	d.Client = client.New(d.API, "")
 	return d
 }
