@@ -98,6 +98,31 @@ listener "l" {
 	sameLines(t, got, want)
 }
 
+func TestACrashBringsNoMessageBackBehindALaterOneOfItsKey(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, `
+queue "in" {}
+listener "l" {
+  from     = queue.in
+  order_by = 1
+  retry { delay = "1h" }
+  handler "fail" {
+    when    = text == "later"
+    message = "not now"
+  }
+}`)
+	d := site.Start()
+	d.Send("queue.in", "done", "later")
+	d.Await("a retry", func(s control.Status) bool { return s.Listeners["l"].Retrying == 1 })
+	d.Kill()
+	d = site.Start()
+	// The kill may have come before the retry was on disk.
+	status := d.Await("a retry", func(s control.Status) bool { return s.Listeners["l"].Retrying == 1 })
+	if depth := status.Queues["in"].Depth; depth != 1 {
+		t.Errorf("the queue has %q", browsed(d, "queue.in"))
+	}
+}
+
 func TestASlowKeyCrowdsOutNoOtherAndKeepsItsOrder(t *testing.T) {
 	t.Parallel()
 	turns := make(chan struct{})

@@ -260,7 +260,10 @@ func (l *ledger) judgeKey(a, b *delivery) {
 			passed = passed || early.index < late.index && !crashed
 		}
 	}
-	if passed || 0 < b.place && b.place < a.place && l.exact(a) {
+	// What is repeated must leave the key as b left it, unless b has gone since.
+	lastA, lastB := a.calls[len(a.calls)-1], b.calls[len(b.calls)-1]
+	undone := lastB.answer == ok && lastB.index < lastA.index && b.ttl == 0 && !b.excused && !l.mayBeLost(b)
+	if passed || undone || 0 < b.place && b.place < a.place && l.exact(a) {
 		l.breach("order", "with the same key,\n  %s\npassed\n  %s", b, a)
 	}
 }
