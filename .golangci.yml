@@ -56,9 +56,10 @@ linters:
           allow:
             - github.com/flowd/flowd/embedded
             - github.com/flowd/flowd/plugins/api
+            - github.com/flowd/flowd/runtime/bridge
             - github.com/flowd/flowd/runtime/broker
           deny:
-            - { pkg: github.com/flowd/flowd, desc: the store only implements runtime/broker }
+            - { pkg: github.com/flowd/flowd, desc: the store only implements runtime/broker and the gateway only calls runtime/bridge }
         only-hcl-reads-hcl:
           files: ["!**/hcl/**", "!$test"]
           deny:

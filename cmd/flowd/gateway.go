@@ -9,7 +9,7 @@ import (
 
 // listenForNATS takes the port of the broker block. It returns nil if there is
 // none, or if flowd runs only until it is idle.
-func (r *runner) listenForNATS(store *server.Server) (*gateway.Gateway, error) {
+func (r *runner) listenForNATS(_ *server.Server) (*gateway.Gateway, error) {
 	settings, log := r.definition.Broker, r.log.Logger()
 	if settings.Listen == "" || r.untilIdle {
 		return nil, nil
@@ -20,6 +20,6 @@ func (r *runner) listenForNATS(store *server.Server) (*gateway.Gateway, error) {
 	}
 	return gateway.Listen(gateway.Options{
 		Address: settings.Listen, Token: settings.Token, TLS: security,
-		MaxMessageSize: r.definition.Daemon.MaxMessageSize, Ask: store.Ask, Log: log,
+		MaxMessageSize: r.definition.Daemon.MaxMessageSize, Log: log,
 	})
 }

@@ -46,6 +46,7 @@ type connection struct {
 	ahead    *semaphore.Weighted
 	// lost counts the publishes that found no room before the gateway closed.
 	lost int
+	walk walk
 
 	// mu guards what is written, and the subscriptions that it is written to.
 	mu  sync.Mutex
@@ -72,6 +73,7 @@ func (g *Gateway) serve(socket *net.TCPConn) {
 			err = c.read(operations)
 		}()
 		c.work(operations)
+		c.walk.end()
 		c.unsubscribeAll()
 	}
 	if broken, ok := errors.AsType[violation](err); ok {
@@ -89,7 +91,7 @@ func (g *Gateway) serve(socket *net.TCPConn) {
 
 func (c *connection) maxPayload() int { return int(c.options.MaxMessageSize) + maxHeaderBlock }
 
-// info gives the version of the server whose JetStream API clients can ask.
+// info gives the version of the server whose forms the JetStream API answers in.
 func (c *connection) info() string {
 	info, _ := json.Marshal(map[string]any{ // It holds only plain values.
 		"server_id": "flowd", "server_name": "flowd", "version": server.VERSION, "proto": 1, "headers": true, "jetstream": true,

@@ -1,5 +1,5 @@
 // Package gateway lets NATS clients publish to queues and topics, subscribe to
-// topics, and inspect the store.
+// topics, and inspect destinations as if they were streams.
 //
 // It speaks the client protocol itself, and the NATS server stays closed. That
 // server cannot push back on a publisher, would hand a publish to subscribers
@@ -15,6 +15,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"net"
 	"sync"
@@ -22,10 +23,11 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/bridge"
 )
 
-// Daemon is what clients reach. Of its messages only Body and Headers count,
-// and the headers are as NATS carries them.
+// Daemon is what clients reach. Of its messages only Body, Headers and
+// Timestamp count, and the headers are as NATS carries them.
 type Daemon interface {
 	// Publish stores the messages in order, and returns their ids once all are
 	// on disk. If its error is api.Rejected, or api.Unavailable for lack of room,
@@ -37,6 +39,11 @@ type Daemon interface {
 	// there is one. It lasts until run, which must be called, returns: when
 	// ctx ends, when deliver fails, or when it has fallen too far behind.
 	Subscribe(topic, group string) (run func(ctx context.Context, deliver func([]api.Message) error) error, err error)
+	// Streams describes the destinations, Oldest says how long one has waited,
+	// and Messages yields what it holds.
+	Streams(ctx context.Context) ([]bridge.Stream, error)
+	Oldest(ctx context.Context, stream *bridge.Stream) (time.Time, error)
+	Messages(ctx context.Context, stream *bridge.Stream) iter.Seq2[api.Message, error]
 }
 
 // Options configure a Gateway.
@@ -46,9 +53,7 @@ type Options struct {
 	Token          string
 	TLS            *tls.Config
 	MaxMessageSize api.Size
-	// Ask passes a request to the store's JetStream API, and returns the answer.
-	Ask func(ctx context.Context, subject string, request []byte) ([]byte, error)
-	Log *slog.Logger
+	Log            *slog.Logger
 }
 
 // The limits of a gateway.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -184,8 +183,4 @@ func matches(pattern, subject string) bool {
 		}
 		pattern, subject = patternRest, subjectRest
 	}
-}
-
-func matchesAny(patterns []string, subject string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, subject) })
 }

@@ -11,12 +11,6 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 )
 
-// readOnly are the requests of the JetStream API that change nothing.
-var readOnly = []string{
-	"$JS.API.INFO", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.LIST", "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*",
-	"$JS.API.CONSUMER.NAMES.*", "$JS.API.CONSUMER.LIST.*", "$JS.API.CONSUMER.INFO.*.*",
-}
-
 // JetStream's codes for a request that it refuses, and a message it cannot store.
 const (
 	codeBadRequest  = jetstream.JSErrCodeBadRequest
@@ -74,7 +68,7 @@ func (c *connection) store(ops []*operation, messages []api.Message) {
 			_ = c.write(func() {
 				for i, op := range ops {
 					if op.reply != "" {
-						answer, _ := json.Marshal(ack{Stream: op.subject, ID: ids[i]}) // It holds only plain values.
+						answer, _ := json.Marshal(ack{Stream: nameOf(op.subject), ID: ids[i]}) // It holds only plain values.
 						c.reply(op.reply, nil, answer)
 					}
 				}
@@ -122,18 +116,9 @@ func (c *connection) answer(op *operation, header, body []byte) (awaited bool) {
 
 // request answers a publish to anything but a destination.
 func (c *connection) request(op *operation) {
-	const maxRequest = 4 << 10
 	switch {
-	case matchesAny(readOnly, op.subject) && len(op.body) <= maxRequest:
-		ctx, cancel := context.WithTimeout(c.open, patience)
-		defer cancel()
-		if answer, err := c.options.Ask(ctx, op.subject, op.body); err != nil {
-			c.fail(op, err)
-		} else {
-			c.answer(op, nil, answer)
-		}
 	case strings.HasPrefix(op.subject, "$JS."):
-		c.fail(op, api.Reject(errors.New("flowd lets NATS clients inspect its streams, but not change or consume them")))
+		c.inspect(op)
 	case !c.settings.NoResponders || !c.settings.Headers || !c.answer(op, []byte(headerVersion+" 503\r\n\r\n"), nil):
 		c.refuse("Publish", op.subject, errors.New("flowd takes messages on queue.NAME and topic.NAME"))
 	}

@@ -47,7 +47,7 @@ func (c *connection) subscribe(op *operation) {
 	if kind, _, _ := strings.Cut(op.subject, "."); kind == "queue" {
 		c.refuse("Subscription", op.subject, errors.New("a queue's messages need acknowledging: use flowd receive, or a topic"))
 		return
-	} else if len(topics) == 0 && (kind == "topic" || kind == "flowd") {
+	} else if len(topics) == 0 && kind == "topic" {
 		c.refuse("Subscription", op.subject, errors.New("there is no such topic"))
 		return
 	}

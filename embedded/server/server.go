@@ -3,7 +3,6 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -107,22 +106,17 @@ func (s *Server) health() error {
 	}
 }
 
-// Ask sends a request to the server's JetStream API, and returns the answer.
-func (s *Server) Ask(ctx context.Context, subject string, request []byte) ([]byte, error) {
-	answer, err := s.connections.Reads.RequestWithContext(ctx, subject, request)
-	if err != nil {
-		return nil, err
-	}
-	return answer.Data, nil
-}
-
 // Close stops the server and unlocks the folder.
 func (s *Server) Close() error {
+	s.stop()
+	return s.lock.Unlock()
+}
+
+func (s *Server) stop() {
 	s.connections.Writes.Close()
 	s.connections.Reads.Close()
 	if s.nats != nil {
 		s.nats.Shutdown()
 		s.nats.WaitForShutdown()
 	}
-	return s.lock.Unlock()
 }

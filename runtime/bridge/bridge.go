@@ -1,14 +1,16 @@
 // Package bridge puts a daemon in the terms of NATS clients, for the gateway
-// that speaks their protocol: subjects for destinations, and headers for all
-// that a message has beside its payload.
+// that speaks their protocol: subjects and streams for destinations, and headers
+// for all that a message has beside its payload.
 package bridge
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"sync/atomic"
+	"time"
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/control"
@@ -18,7 +20,11 @@ import (
 // Daemon is the part of an engine that a Bridge needs.
 type Daemon interface {
 	Publish(ctx context.Context, to model.Ref, messages []control.Outgoing) ([]string, error)
-	Topics() []model.Ref
+	Destinations() []*model.Destination
+	Flows() control.Flows
+	Status(ctx context.Context) (control.Status, error)
+	Oldest(ctx context.Context, of model.Ref, subscription string) (time.Time, error)
+	Browse(ctx context.Context, filter control.Filter) iter.Seq2[control.Stored, error]
 	Follow(topic model.Ref, subscription string) (func(context.Context, func([]api.Message) error) error, error)
 }
 
@@ -52,8 +58,10 @@ func (b *Bridge) Publish(ctx context.Context, to string, messages []api.Message)
 
 // Topics lists the subjects that can be subscribed to.
 func (b *Bridge) Topics() (subjects []string) {
-	for _, topic := range b.daemon.Topics() {
-		subjects = append(subjects, string(topic))
+	for _, declared := range b.daemon.Destinations() {
+		if declared.Ref.Kind() == model.KindTopic {
+			subjects = append(subjects, string(declared.Ref))
+		}
 	}
 	return subjects
 }

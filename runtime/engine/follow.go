@@ -17,14 +17,12 @@ const (
 	followerBytes    = 256 << 20
 )
 
-// Topics lists the topics.
-func (e *Engine) Topics() (topics []model.Ref) {
+// Destinations lists the queues and topics, sorted by name.
+func (e *Engine) Destinations() (declared []*model.Destination) {
 	for _, d := range e.destinations.All() {
-		if d.IsTopic() {
-			topics = append(topics, d.Ref)
-		}
+		declared = append(declared, d.Destination)
 	}
-	return topics
+	return declared
 }
 
 // Follow joins the non-durable subscription of that name, and makes it if need

@@ -111,7 +111,7 @@ func TestNATSPublishesOutliveAKill(t *testing.T) {
 	c.expectError(`Publish to "queue.orders"`, "max_message_size")
 	for range 2 {
 		ack, err := c.js.Publish(t.Context(), "queue.orders", []byte(`{"n":1500}`), jetstream.WithMsgID("once"))
-		if rig.Must(t, err); ack.Stream != "queue.orders" {
+		if rig.Must(t, err); ack.Stream != "queue:orders" {
 			t.Errorf("the answer is %+v", ack)
 		}
 	}
@@ -227,12 +227,7 @@ func TestNATSClientsInspectAndChangeNothing(t *testing.T) {
 	onlooker := connectNATS(t, d)
 	everything := onlooker.subscribe(">", "")
 	d.Send("queue.orders", "one", "two")
-	var name string
-	for found := range c.js.StreamNames(ctx).Name() {
-		if strings.HasPrefix(found, "queue:orders") {
-			name = found
-		}
-	}
+	const name = "queue:orders"
 	stream, err := c.js.Stream(ctx, name)
 	rig.Must(t, err)
 	second, err := stream.GetMsg(ctx, 2)
@@ -246,7 +241,7 @@ func TestNATSClientsInspectAndChangeNothing(t *testing.T) {
 	for _, err := range []error{consuming, creating, updating, stream.Purge(ctx), stream.DeleteMsg(ctx, 1), stream.DeleteConsumer(ctx, "a"), c.js.DeleteStream(ctx, name)} {
 		contains(t, fmt.Sprint(err), "not change or consume")
 	}
-	subject := stream.CachedInfo().Config.Subjects[0]
+	const subject = "flowd.store." + name
 	c.send(subject, "three")
 	c.expectError("Publish to", "queue.NAME")
 	rig.Must(t, c.PublishRequest("$JS.API.INFO", subject, nil)) // An answer goes only to the one who asked.
@@ -255,7 +250,7 @@ func TestNATSClientsInspectAndChangeNothing(t *testing.T) {
 	if _, err := c.Request("elsewhere", nil, rig.Patience); !errors.Is(err, nats.ErrNoResponders) {
 		t.Errorf("a request to no destination gave %v", err)
 	}
-	for _, subject := range []string{"queue.orders", "topic.nwes", "flowd.store.>"} {
+	for _, subject := range []string{"queue.orders", "topic.nwes"} {
 		c.subscribe(subject, "")
 		c.expectError(fmt.Sprintf("Subscription to %q", subject))
 	}
@@ -263,6 +258,120 @@ func TestNATSClientsInspectAndChangeNothing(t *testing.T) {
 	sameLines(t, d.Drain("queue.orders"), []string{"one", "two"})
 	c.send("topic.other", "public")
 	sameLines(t, onlooker.take(everything, 1), []string{"public"})
+}
+
+const inspectedFlow = `
+broker { listen = "127.0.0.1:0" }
+queue "orders" {
+  max_messages = 5000
+  ttl          = "2h"
+}
+queue "work" { persistent = false }
+queue "many" { for_each = [for n in range(300) : "n${n}"] }
+topic "news" {}
+listener "stuck" {
+  from     = queue.work
+  selector = "kind = 'bad'"
+  retry {
+    delay     = "1h"
+    max_delay = "1h"
+  }
+  handler "fail" { message = "not now" }
+}
+listener "idle" {
+  from       = topic.news
+  auto_start = false
+  handler "log" { message = "read" }
+}`
+
+func TestNATSStreamsAreTheUnfinishedMessages(t *testing.T) {
+	t.Parallel()
+	d := rig.NewSite(t, inspectedFlow).Start()
+	c, ctx := connectNATS(t, d), t.Context()
+	d.Send("queue.orders", numbered(0, 100)...)
+	d.Run("receive", "queue.orders", "--count", "40")
+	d.Publish("queue.orders", control.Outgoing{ID: "late", Body: []byte(`{"n":100}`), Delay: time.Hour, Headers: api.Headers{{Name: "tag", Value: "x"}}})
+	d.Send("queue.work", "unwanted", "unwanted")
+	d.Publish("queue.work", control.Outgoing{Headers: api.Headers{{Name: "kind", Value: "bad"}}})
+	d.Run("receive", "topic.news", "--subscription", "audit", "--wait", "0s")
+	d.Send("topic.news", numbered(0, 5)...)
+	d.Run("receive", "topic.news", "--subscription", "audit", "--count", "3")
+	d.Publish("topic.news", control.Outgoing{Body: []byte(`{"n":5}`), Delay: time.Hour})
+	d.Await("the retry", func(s control.Status) bool {
+		return s.Listeners["stuck"].Retrying == 1 && s.Listeners["stuck"].InFlight == 0
+	})
+
+	depths, list := map[string]uint64{}, c.js.ListStreams(ctx)
+	for info := range list.Info() {
+		depths[info.Config.Name] = info.State.Msgs
+	}
+	if rig.Must(t, list.Err()); len(depths) != 303 || depths["queue:orders"] != 61 || depths["queue:work"] != 3 || depths["topic:news"] != 6 {
+		t.Errorf("the depths are %v", depths)
+	}
+	account, err := c.js.AccountInfo(ctx)
+	if rig.Must(t, err); account.Streams != 303 || account.Consumers != 3 || account.Memory != 16 || account.Store != 60*8+9+6*7 {
+		t.Errorf("the account is %+v", account)
+	}
+	for subject, want := range map[string][]string{"queue.orders": numbered(40, 101), "topic.news": numbered(0, 6), "queue.many.n7": nil} {
+		name, err := c.js.StreamNameBySubject(ctx, subject)
+		rig.Must(t, err)
+		stream, err := c.js.Stream(ctx, name)
+		rig.Must(t, err)
+		var bodies []string
+		for seq := range stream.CachedInfo().State.LastSeq {
+			message, err := stream.GetMsg(ctx, seq+1)
+			rig.Must(t, err)
+			bodies = append(bodies, string(message.Data))
+		}
+		if _, err := stream.GetMsg(ctx, uint64(len(want)+1)); !errors.Is(err, jetstream.ErrMsgNotFound) {
+			t.Errorf("a get past the end of %s gave %v", name, err)
+		}
+		sameLines(t, bodies, want)
+	}
+	orders, err := c.js.Stream(ctx, "queue:orders")
+	if rig.Must(t, err); orders.CachedInfo().Config.MaxMsgs != 5000 || orders.CachedInfo().Config.MaxAge != 2*time.Hour {
+		t.Errorf("the settings are %+v", orders.CachedInfo().Config)
+	}
+	first, err := orders.GetMsg(ctx, 1)
+	if rig.Must(t, err); first.Time.IsZero() || !first.Time.Equal(orders.CachedInfo().State.FirstTime) {
+		t.Errorf("the first message is of %s, and the state is %+v", first.Time, orders.CachedInfo().State)
+	}
+	idle, err := c.js.Consumer(ctx, "topic:news", "idle")
+	rig.Must(t, err)
+	_, err = idle.Next()
+	contains(t, fmt.Sprint(err), "not change or consume")
+	last, err := orders.GetLastMsgForSubject(ctx, "queue.*")
+	if rig.Must(t, err); last.Sequence != 61 || last.Subject != "queue.orders" || last.Header.Get("Nats-Msg-Id") != "late" || last.Header.Get("tag") != "x" {
+		t.Errorf("the last message is %+v", last)
+	}
+
+	for name, want := range map[string][]string{"queue:work": {"stuck 2 1 1"}, "topic:news": {"audit 2 0 0", "idle 5 0 0"}, "queue:orders": nil} {
+		stream, err := c.js.Stream(ctx, name)
+		rig.Must(t, err)
+		var got []string
+		for info := range stream.ListConsumers(ctx).Info() {
+			got = append(got, fmt.Sprintln(info.Name, info.NumPending, info.NumAckPending, info.NumRedelivered))
+		}
+		sameLines(t, rig.Lines(strings.Join(got, "")), want)
+	}
+	for _, ask := range [][3]string{
+		{"CONSUMER.INFO.queue:work.stuck", "", `"listener.stuck":"running","processed":"0","selector":"kind = 'bad'"`},
+		{"CONSUMER.NAMES.topic:news", `{"offset":1}`, `"consumers":["idle"]`},
+		{"STREAM.INFO.queue:orders", `{"subjects_filter":">"}`, `"subjects":{"queue.orders":61}`},
+		{"STREAM.MSG.GET.queue:orders", `{"next_by_subj":"queue.orders"}`, `"seq":1,`},
+		{"STREAM.NAMES", `{"offset":-1,"subject":"topic.>"}`, `"streams":["topic:news"]`},
+		{"CONSUMER.INFO.queue:work.idle", "", "consumer not found"},
+		{"STREAM.INFO.flowd:state", "", "stream not found"},
+		{"STREAM.MSG.GET.queue:orders", `{"last_by_subj":"topic.news"}`, "no message found"},
+		{"STREAM.MSG.GET.queue:orders", "", "by seq"},
+		{"STREAM.LIST", "{", "invalid JSON"},
+		{"DIRECT.GET.queue:orders", `{"seq":1}`, "not change or consume"},
+	} {
+		answer, err := c.Request("$JS.API."+ask[0], []byte(ask[1]), rig.Patience)
+		rig.Must(t, err)
+		contains(t, string(answer.Data), ask[2])
+	}
+	sameLines(t, d.Drain("queue.orders"), numbered(40, 100))
 }
 
 func TestNATSTokenAndTLS(t *testing.T) {
