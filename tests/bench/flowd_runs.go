@@ -220,7 +220,7 @@ func latency(interval time.Duration) runner {
 				if err := check.see(lines.Bytes()); err != nil {
 					return err
 				}
-				seen[orderOf(lines.Bytes()).id] = now
+				seen[check.latest] = now
 			}
 			return check.finish()
 		})

@@ -114,7 +114,9 @@ type checker struct {
 	due    []bool
 	// missing counts the orders that are still due.
 	missing int
-	ranks   map[int]int
+	// latest is the id of the last that came out.
+	latest int
+	ranks  map[int]int
 }
 
 // newChecker expects the first count orders or, unless takes is nil, those of them that it takes.
@@ -137,7 +139,7 @@ func (c *checker) see(body []byte) error {
 	case o.id < 0 || o.id >= len(c.due) || !c.due[o.id]:
 		return fmt.Errorf("order %d came out twice, or should not have come out", o.id)
 	}
-	c.due[o.id] = false
+	c.due[o.id], c.latest = false, o.id
 	c.missing--
 	if c.order != nil {
 		key, rank := c.order(o)

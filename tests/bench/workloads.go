@@ -94,6 +94,18 @@ func workloads() []workload {
 		flowd:   latency(time.Millisecond),
 		targets: []target{{metric: tailLatency, most: 5000}},
 	}, {
+		name: "timers", about: "from a delay's end to its handler's output, with a million waiting; none may be early", scale: 2.1,
+		flowd:   timers(10 * time.Second),
+		targets: []target{{metric: tailLatency, most: 20_000}, {metric: peakMemory, most: 256}},
+	}, {
+		name: "delays", about: "a million delays of 15 to 25 s: stored, restarted and delivered", scale: 2,
+		flowd:   pendingDelays(spread{15 * time.Second, 10 * time.Second}),
+		targets: []target{{metric: peakMemory, most: 256}, {metric: readyTime, most: 5000}},
+	}, {
+		name: "deadlines", about: "a million deadlines: armed, restarted and fired", scale: 2,
+		flowd:   pendingDeadlines,
+		targets: []target{{metric: peakMemory, most: 256}, {metric: readyTime, most: 5000}},
+	}, {
 		name: "transacted", about: "the hop, transacted",
 		flowd: hop{listener: `delivery = "transacted"` + "\n" + mapping}.run, peers: []contender{activeMQ(activeMQHop)},
 		targets: []target{{metric: rate, least: 5, of: activeMQName}},
