@@ -48,6 +48,9 @@ type turn struct {
 	args []api.Arg
 }
 
+// HasWayBack says that x has passed a handler with an outbound side.
+func (x *Exchange) HasWayBack() bool { return len(x.turns) > 0 }
+
 // Return takes each exchange's reply back through the outbound sides that its
 // message has passed. It returns the outcome of each, as a call whose Err may
 // be api.ErrDrop.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/chain"
@@ -42,24 +43,41 @@ type replier struct {
 }
 
 func (r *replier) Run(ctx context.Context, batch []*chain.Exchange) {
+	var scratch *replySettings
+	if len(batch[0].Call.Args) > 0 {
+		scratch = new(replySettings)
+	}
+	if !slices.ContainsFunc(batch, (*chain.Exchange).HasWayBack) {
+		for _, x := range batch {
+			reply := replyTo(&x.Message)
+			x.Call.Err = r.reply(x, scratch, &reply)
+		}
+		return
+	}
 	replies := make([]api.Message, len(batch))
 	for i, x := range batch {
-		replies[i] = x.Message
-		replies[i].CorrelationID, replies[i].ReplyTo, replies[i].Status = cmp.Or(x.Message.CorrelationID, x.Message.ID), "", 0
+		replies[i] = replyTo(&x.Message)
 	}
-	var scratch replySettings
 	for i, returned := range chain.Return(ctx, batch, replies) {
-		x := batch[i]
-		settings, err := r.binder.Bind(x.Call.Args, &scratch)
-		if err = cmp.Or(err, returned.Err); err == nil {
-			x.Call.Err = r.reply(x, settings, returned.Message)
-		} else if !errors.Is(err, api.ErrDrop) {
-			x.Call.Err = err
+		if x := batch[i]; returned.Err == nil {
+			x.Call.Err = r.reply(x, scratch, returned.Message)
+		} else if !errors.Is(returned.Err, api.ErrDrop) {
+			x.Call.Err = returned.Err
 		}
 	}
 }
 
-func (r *replier) reply(x *chain.Exchange, settings *replySettings, reply *api.Message) error {
+func replyTo(m *api.Message) api.Message {
+	reply := *m
+	reply.CorrelationID, reply.ReplyTo, reply.Status = cmp.Or(m.CorrelationID, m.ID), "", 0
+	return reply
+}
+
+func (r *replier) reply(x *chain.Exchange, scratch *replySettings, reply *api.Message) error {
+	settings, err := r.binder.Bind(x.Call.Args, scratch)
+	if err != nil {
+		return err
+	}
 	if x.Caller {
 		reply.Status = cmp.Or(settings.Status, reply.Status)
 		x.Replies = append(x.Replies, *reply)

@@ -2,6 +2,7 @@ package netsource
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -39,15 +40,20 @@ type socket struct {
 	// These pass between receive and poll, which is bound once as onReady.
 	onReady func(fd uintptr) bool
 	polling bool
-	fd      int
+	fd      uintptr
 	data    []byte
 	err     error
+
+	// These pass between Write and push, which is bound once as onRoom.
+	onRoom   func(fd uintptr) bool
+	unsent   []byte
+	writeErr error
 }
 
 func newSocket(accepted *net.TCPConn) (*socket, error) {
 	raw, err := accepted.SyscallConn()
 	s := &socket{TCPConn: accepted, raw: raw}
-	s.onReady = s.poll
+	s.onReady, s.onRoom = s.poll, s.push
 	return s, err
 }
 
@@ -80,7 +86,7 @@ func (s *socket) receive() ([]byte, error) {
 func (s *socket) poll(fd uintptr) bool {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
-	s.polling, s.fd, s.err = true, int(fd), nil
+	s.polling, s.fd, s.err = true, fd, nil
 	var n int
 	if s.secure == nil {
 		n, s.err = s.Read(buffer[:])
@@ -103,7 +109,7 @@ func (s *socket) Read(p []byte) (int, error) {
 		return s.TCPConn.Read(p)
 	}
 	for {
-		switch n, err := syscall.Read(s.fd, p); {
+		switch n, err := readNow(s.fd, p); {
 		case n > 0:
 			return n, nil
 		case err == nil:
@@ -114,6 +120,30 @@ func (s *socket) Read(p []byte) (int, error) {
 			return 0, err
 		}
 	}
+}
+
+// Write writes p to the wire, and waits for room if it must.
+func (s *socket) Write(p []byte) (int, error) {
+	s.unsent, s.writeErr = p, nil
+	err := s.raw.Write(s.onRoom)
+	n := len(p) - len(s.unsent)
+	s.unsent = nil
+	return n, cmp.Or(err, s.writeErr)
+}
+
+// push writes without waiting, and returns false if there was no room for all.
+func (s *socket) push(fd uintptr) bool {
+	for len(s.unsent) > 0 && s.writeErr == nil {
+		switch n, err := writeNow(fd, s.unsent); {
+		case err == nil:
+			s.unsent = s.unsent[n:]
+		case errors.Is(err, syscall.EAGAIN):
+			return false
+		case !errors.Is(err, syscall.EINTR):
+			s.writeErr = err
+		}
+	}
+	return true
 }
 
 func (s *socket) send(data []byte) (err error) {
