@@ -90,7 +90,8 @@ func bentoHop(processor string, output output) func(synced bool) runner {
 				if err != nil {
 					return 0, err
 				}
-				return int64(info.NumPending) + int64(info.NumAckPending), nil
+				// Not the pending counts, which can be 0 while a consumer is starting.
+				return int64(t.count) - int64(info.AckFloor.Stream), nil
 			}); err != nil {
 				return nil, err
 			}
