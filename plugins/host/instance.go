@@ -132,7 +132,7 @@ func (in *instance) watch(proc *process) {
 		_, err := proc.client.Describe(ctx, &protocol.DescribeRequest{})
 		cancel()
 		if err != nil && p.life.Err() == nil && proc.inFlight.Load() == 0 {
-			proc.broke(fmt.Errorf("no answer to a heartbeat within %s: %w", limit, err))
+			_ = proc.broke(fmt.Errorf("no answer to a heartbeat within %s: %w", limit, err)) // The process keeps the cause.
 		}
 	}
 }
