@@ -10,7 +10,8 @@ import (
 
 // bound is a program that gives the value of one setting.
 type bound struct {
-	root *node
+	root    *node
+	program *Program
 	setting
 }
 

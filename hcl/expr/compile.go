@@ -51,6 +51,8 @@ type compiler struct {
 	// variables are the loop variables in scope, by slot.
 	variables []variable
 	depth     int
+	// constants are the values of the largest parts that are known at load.
+	constants []Value
 }
 
 func (c *compiler) report(at hcl.Range, summary, format string, args ...any) *node {
@@ -123,8 +125,15 @@ func (c *compiler) compile(e hcl.Expression) *node {
 		return c.report(e.Range(), "Expression too deep", "Expressions nest at most %d deep. Move parts of this one into locals.", maxExpressionDepth)
 	}
 	c.depth++
-	defer func() { c.depth-- }()
+	before := len(c.constants)
+	n := c.compileKind(e)
+	if c.depth--; n.constant {
+		c.constants = append(c.constants[:before], n.value)
+	}
+	return n
+}
 
+func (c *compiler) compileKind(e hcl.Expression) *node {
 	switch e := e.(type) {
 	case *hclsyntax.LiteralValueExpr:
 		return c.literal(e.Val, e.SrcRange, c.env.Source)

@@ -13,7 +13,7 @@ func loadFunctions() []function {
 		define("env(name string, default? string) string", "Reads an environment variable. One that is not set is an error, unless there is a default.", readEnv).with(atLoad),
 		define("file(path string) string", "Reads a file, less any byte order mark. A relative path starts at the flow file.",
 			func(f *frame, args []Value) (Value, error) {
-				data, err := readFile(f.load.Dir, args[0].text)
+				data, err := readFile(f.load, args[0].text)
 				return String(strings.TrimPrefix(data, byteOrderMark)), err
 			}).with(atLoad),
 		define("sensitive(value any) any", "Gives the value, and keeps each string in it out of logs, errors, status and dead letters.",
@@ -39,9 +39,12 @@ func readEnv(_ *frame, args []Value) (Value, error) {
 }
 
 // readFile stops one byte past the limit on strings, which then refuses it.
-func readFile(dir, path string) (string, error) {
+func readFile(env *Env, path string) (string, error) {
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
+		path = filepath.Join(env.Dir, path)
+	}
+	if env.OnRead != nil {
+		env.OnRead(path)
 	}
 	file, err := os.Open(path)
 	if err != nil {

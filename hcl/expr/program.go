@@ -34,12 +34,17 @@ type Env struct {
 	Results []string
 	// OnSecret, if set, is given each string in the argument of sensitive().
 	OnSecret func(string)
+	// OnRead, if set, is told of each file before file() reads it.
+	OnRead func(path string)
 }
 
 // Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
 	root *node
 	dir  string
+	// source and constants are all that its meaning depends on, beside dir.
+	source    []byte
+	constants []Value
 }
 
 // Compile checks and compiles e. It reports every error that it can find, and
@@ -57,7 +62,7 @@ func Compile(e hcl.Expression, env *Env) (*Program, hcl.Diagnostics) {
 	if c.diags.HasErrors() {
 		return nil, c.diags
 	}
-	return &Program{root: root, dir: env.Dir}, c.diags
+	return &Program{root: root, dir: env.Dir, source: e.Range().SliceBytes(env.Source), constants: c.constants}, c.diags
 }
 
 // Constant returns the program's value, if it is the same for every message.
@@ -71,7 +76,7 @@ func (p *Program) Refs() []model.Ref {
 // For returns the program as the per-message value of field. Null gives a nil
 // Arg, but is an error if the field is required and a value for api.KindAny.
 func (p *Program) For(field api.Field) model.Expr {
-	return &bound{root: p.root, setting: setting{Field: field, dir: p.dir, perMessage: true}}
+	return &bound{root: p.root, program: p, setting: setting{Field: field, dir: p.dir, perMessage: true}}
 }
 
 // Outline returns a template's fixed parts, with its per-message parts empty.

@@ -98,7 +98,7 @@ const alreadyReported = "already reported"
 func (l *loader) compile(e hcl.Expression, in scope, perMessage, secret bool) (compiled, bool) {
 	f := l.files[e.Range().Filename]
 	result := compiled{sensitive: bytes.Contains(e.Range().SliceBytes(f.source), []byte("sensitive("))}
-	env := &expr.Env{Source: f.source, Dir: f.dir, PerMessage: perMessage, InOnError: in.inOnError}
+	env := &expr.Env{Source: f.source, Dir: f.dir, PerMessage: perMessage, InOnError: in.inOnError, OnRead: l.onRead}
 	env.OnSecret = func(text string) {
 		result.sensitive = true
 		l.secrets.add(text)
@@ -228,7 +228,9 @@ func (l *loader) decodeAttribute(b *body, attribute *hclsyntax.Attribute, field 
 		if err != nil || encoded == nil {
 			return
 		}
-		s.fixed[name] = encoded
+		if s.fixed[name] = encoded; field.Path && name == "ca_file" {
+			l.noteAuthority(encoded)
+		}
 	} else {
 		s.perMessage, s.args = append(s.perMessage, name), append(s.args, program.For(field))
 		if outline, same := program.Outline(field); same {

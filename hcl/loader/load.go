@@ -31,11 +31,14 @@ type Options struct {
 	// Environ is the environment, as os.Environ gives it.
 	Environ   []string
 	Catalogue model.Catalogue
+	// OnRead, if set, is told of each file and folder before it is read.
+	OnRead func(path string)
 }
 
 // loader is the state of one Load.
 type loader struct {
 	catalogue model.Catalogue
+	onRead    func(path string)
 	schema    *schema
 	environ   map[string]string
 	files     map[string]*file
@@ -110,6 +113,8 @@ func Load(options Options) (*model.Definition, error) {
 func newLoader(options Options) *loader {
 	l := &loader{
 		catalogue:    options.Catalogue,
+		onRead:       options.OnRead,
+		definition:   model.Definition{Authorities: map[string]model.Digest{}},
 		schema:       newSchema(),
 		environ:      map[string]string{},
 		files:        map[string]*file{},
@@ -123,6 +128,9 @@ func newLoader(options Options) *loader {
 		results:      map[string]bool{},
 		destinations: map[model.Ref]destination{},
 		secrets:      secrets{values: map[string]bool{}, derived: map[string]bool{}},
+	}
+	if l.onRead == nil {
+		l.onRead = func(string) {}
 	}
 	for _, entry := range options.Environ {
 		name, value, _ := strings.Cut(entry, "=")

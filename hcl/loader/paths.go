@@ -1,6 +1,8 @@
 package loader
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -31,8 +33,10 @@ func (l *loader) flowFiles(paths, varFiles []string) []string {
 		}
 	}
 	for _, path := range paths {
+		l.onRead(path)
 		candidates, inFolder := l.candidates(path)
 		for _, candidate := range candidates {
+			l.onRead(candidate)
 			info, err := os.Stat(candidate)
 			switch {
 			case err != nil:
@@ -92,4 +96,15 @@ func (s fileSet) add(info fs.FileInfo) bool {
 	}
 	s[info.Size()] = append(s[info.Size()], info)
 	return true
+}
+
+// noteAuthority lets a reload see that a ca_file has changed. Whatever uses the
+// file reports if it cannot be read.
+func (l *loader) noteAuthority(setting json.RawMessage) {
+	var path string
+	if _, known := l.definition.Authorities[string(setting)]; !known && json.Unmarshal(setting, &path) == nil {
+		l.onRead(path)
+		content, _ := readCapped(path)
+		l.definition.Authorities[string(setting)] = sha256.Sum256(content)
+	}
 }

@@ -55,6 +55,7 @@ func (l *loader) readVariables(vars, varFiles []string) {
 }
 
 func (l *loader) readVarFile(path string, given *inputs) {
+	l.onRead(path)
 	f := l.parse(path, true)
 	if f == nil {
 		given.unreliable = true

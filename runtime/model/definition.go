@@ -22,6 +22,9 @@ type Definition struct {
 	Owners       []*Owner
 	// Secrets are the values that must appear in no output.
 	Secrets []string
+	// Authorities has the digest of each file that a ca_file names, by its path
+	// as JSON. Unlike certificates, these are read only once.
+	Authorities map[string]Digest
 }
 
 // The kinds of block that a Ref can name.

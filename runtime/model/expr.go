@@ -10,6 +10,9 @@ type Expr interface {
 	// result, which may share bytes with the message. An error starts with the
 	// file and line of what failed, and always rejects the message.
 	Eval(scope *Scope) (api.Arg, error)
+	// Digest is the same for expressions that are spelled alike, and that read
+	// the same values at load.
+	Digest() Digest
 }
 
 // Scope is what expressions can read while one message goes through a chain.

@@ -5,6 +5,7 @@ package source
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -14,6 +15,9 @@ import (
 // Env is what the engine tells a source.
 type Env struct {
 	api.Env
+	// Leaving is set while a reload is about to remove or replace the source. A
+	// new source may then share its port.
+	Leaving *atomic.Bool
 	// Store and Backlog are for a trigger that handlers feed. Backlog says
 	// whether listeners with such handlers, working or stopped, have yet to
 	// finish messages that were sent before a time.

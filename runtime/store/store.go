@@ -42,7 +42,7 @@ type Store struct {
 	mu      sync.Mutex
 	logs    map[string]*Log
 	cursors map[string]*Cursor
-	tables  map[string]*Table
+	tables  map[string]*table
 	// changes counts every append and acknowledgement.
 	changes uint64
 	writing int
@@ -54,7 +54,7 @@ type Store struct {
 
 // Open recovers what the broker holds.
 func Open(ctx context.Context, b broker.Broker) (*Store, error) {
-	s := &Store{broker: b, logs: map[string]*Log{}, cursors: map[string]*Cursor{}, tables: map[string]*Table{}}
+	s := &Store{broker: b, logs: map[string]*Log{}, cursors: map[string]*Cursor{}, tables: map[string]*table{}}
 	s.ctx, s.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	s.checkpoints = newCheckpoints()
 	if err := s.recover(ctx); err != nil {

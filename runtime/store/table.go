@@ -24,6 +24,12 @@ func markOf(id string) mark {
 // An id is marked by the write of its record, so neither outlives a crash
 // without the other. Each checkpoint copies the new marks to the table's log.
 type Table struct {
+	*table
+	window time.Duration
+}
+
+// table is what the Tables of one name share.
+type table struct {
 	log    *Log
 	cursor *Cursor
 
@@ -34,24 +40,28 @@ type Table struct {
 	changed chan struct{}
 	// saved are the records of the table's log, oldest first.
 	saved  []*broker.Record
-	window time.Duration
+	loaded bool
 }
 
-func (s *Store) table(name string) *Table {
-	table, ok := s.tables[name]
+func (s *Store) table(name string) *table {
+	t, ok := s.tables[name]
 	if !ok {
-		table = &Table{log: s.log(name), cursor: s.log(name).only(), marks: map[mark]int64{}}
-		s.tables[name] = table
+		t = &table{log: s.log(name), cursor: s.log(name).only(), marks: map[mark]int64{}}
+		s.tables[name] = t
 	}
-	return table
+	return t
 }
 
-// Table loads the table whose log has that name. It keeps ids for window.
+// Table loads the table whose log has that name, unless it is loaded, and
+// returns it as one that keeps ids for window.
 func (s *Store) Table(ctx context.Context, name string, window time.Duration) (*Table, error) {
 	s.mu.Lock()
-	t := s.table(name)
-	t.window = window
+	t := &Table{table: s.table(name), window: window}
+	loaded := t.loaded
 	s.mu.Unlock()
+	if loaded {
+		return t, nil
+	}
 	var saved []*broker.Record
 	for records, err := range t.cursor.Scan(ctx, All()) {
 		if err != nil {
@@ -61,7 +71,7 @@ func (s *Store) Table(ctx context.Context, name string, window time.Duration) (*
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t.saved = saved
+	t.saved, t.loaded = saved, true
 	for _, record := range saved {
 		for id := range slices.Chunk(record.Body, len(mark{})) {
 			t.marks[mark(id)] = record.Timestamp.UnixNano()
@@ -140,7 +150,7 @@ func (t *Table) Expire(now time.Time) {
 	}
 }
 
-func (t *Table) stored(record *broker.Record) {
+func (t *table) stored(record *broker.Record) {
 	key := markOf(record.ID)
 	t.marks[key] = time.Now().UnixNano()
 	t.unsaved = append(t.unsaved, key[:]...)
@@ -150,12 +160,12 @@ func (t *Table) stored(record *broker.Record) {
 	}
 }
 
-func (s *Store) unsavedMarks() map[*Table]*broker.Record {
-	records := map[*Table]*broker.Record{}
-	for _, table := range s.tables {
-		if len(table.unsaved) > 0 {
-			records[table], table.unsaved = &broker.Record{Body: table.unsaved, Timestamp: time.Now()}, nil
-			s.touch(table.log)
+func (s *Store) unsavedMarks() map[*table]*broker.Record {
+	records := map[*table]*broker.Record{}
+	for _, t := range s.tables {
+		if len(t.unsaved) > 0 {
+			records[t], t.unsaved = &broker.Record{Body: t.unsaved, Timestamp: time.Now()}, nil
+			s.touch(t.log)
 		}
 	}
 	return records
@@ -163,7 +173,7 @@ func (s *Store) unsavedMarks() map[*Table]*broker.Record {
 
 // save runs inside a checkpoint, and is the only writer of the table's log. It
 // cannot use Append, whose first write waits for a checkpoint.
-func (t *Table) save(record *broker.Record) (err error) {
+func (t *table) save(record *broker.Record) (err error) {
 	l, s := t.log, t.log.store
 	stream := l.stream
 	if stream == nil {

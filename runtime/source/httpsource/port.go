@@ -23,8 +23,8 @@ const (
 	// maxHeaderBytes leaves room for flowd's own headers in what the broker stores.
 	maxHeaderBytes = 32 << 10
 	// startWait is how long a request waits for a source that is made but not
-	// yet running, as at the start and during a reload.
-	startWait = 5 * time.Second
+	// yet running, as at the start and while a reload lets old work finish.
+	startWait = time.Minute
 	// closeWait is how long a closing port lets its last answers leave.
 	closeWait = time.Second
 )
@@ -70,12 +70,12 @@ func (ps *ports) add(r *route) error {
 	}
 	routes := p.table.Load().routes
 	for _, other := range routes {
-		if r.clashes(other) {
+		if r.clashes(other) && !other.env.Leaving.Load() {
 			return fmt.Errorf("%s already answers %s %s on %s; give one of them another path, method or address",
 				other.env.Owner, strings.Join(other.Methods, ", "), other.Path, r.Listen)
 		}
 		if !reflect.DeepEqual(r.TLS, other.TLS) {
-			return fmt.Errorf("%s holds %s with other tls settings; sources on one address need the same, and to change them all must stop",
+			return fmt.Errorf("%s holds %s with other tls settings; sources on one address need the same, and to change them, stop those sources first or restart flowd",
 				other.env.Owner, r.Listen)
 		}
 	}
@@ -180,6 +180,8 @@ func (p *port) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		}
 		select {
 		case <-current.stale:
+		case <-request.Context().Done():
+			return
 		case <-patience:
 			notRunning(w)
 			return
@@ -193,19 +195,18 @@ func notRunning(w http.ResponseWriter) {
 }
 
 // serve hands the request to the most specific route that claims it. While
-// that one is not running, only its twin from a reload may stand in.
+// that one is not running, only one that a reload replaces may stand in.
 func (t *table) serve(w http.ResponseWriter, request *http.Request) (served, claimed bool) {
 	path := request.URL.EscapedPath()
-	var owner string
 	for _, r := range t.routes {
-		if !r.takes(request.Method) || claimed && r.env.Owner != owner {
+		if !r.takes(request.Method) || claimed && !r.env.Leaving.Load() {
 			continue
 		}
 		if params, ok := r.pattern.match(path); ok {
 			if r.serve(w, request, params) {
 				return true, true
 			}
-			claimed, owner = true, r.env.Owner
+			claimed = true
 		}
 	}
 	return false, claimed

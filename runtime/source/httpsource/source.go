@@ -68,7 +68,7 @@ func Type() source.Type {
 				"once the chain's sends are on disk. A failure is told to the caller, and is not retried.",
 		}),
 		New: func(env source.Env, config api.Config) (source.Source, error) {
-			r, err := newRoute(env.Env, config)
+			r, err := newRoute(env, config)
 			if err != nil {
 				return nil, err
 			}
@@ -86,7 +86,7 @@ const stopGrace = 5 * time.Second
 // route is one http source.
 type route struct {
 	settings
-	env      api.Env
+	env      source.Env
 	pattern  pattern
 	verifier *auth.Verifier
 	port     *port
@@ -105,7 +105,7 @@ type run struct {
 	inFlight sync.WaitGroup
 }
 
-func newRoute(env api.Env, config api.Config) (*route, error) {
+func newRoute(env source.Env, config api.Config) (*route, error) {
 	given, err := api.Decode[settings](config)
 	if err != nil {
 		return nil, err
@@ -172,10 +172,9 @@ func (r *route) leave(w http.ResponseWriter, in *run) {
 	in.inFlight.Done()
 }
 
-// clashes reports whether a request could be meant for either route. An owner
-// does not clash with itself: a reload makes the new source beside the old.
+// clashes reports whether a request could be meant for either route.
 func (r *route) clashes(other *route) bool {
-	return r.env.Owner != other.env.Owner && r.pattern.sameAs(other.pattern) && slices.ContainsFunc(r.Methods, other.takes)
+	return r.pattern.sameAs(other.pattern) && slices.ContainsFunc(r.Methods, other.takes)
 }
 
 func (r *route) takes(method string) bool { return slices.Contains(r.Methods, method) }

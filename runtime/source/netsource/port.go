@@ -13,9 +13,11 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/source"
 )
 
 func checkListen(network, listen string) error {
@@ -33,8 +35,8 @@ type port interface {
 	Close() error
 }
 
-// ports holds the bound sockets of one network. A reload makes an owner's new
-// source beside its old one, so the new one gets a copy of the old one's
+// ports holds the bound sockets of one network. A reload makes a new source
+// beside the one that is leaving, so the new one gets a copy of the old one's
 // socket, and nothing that arrives between the two is refused.
 type ports[P port] struct {
 	bind     func(listen string) (P, error)
@@ -45,15 +47,17 @@ type ports[P port] struct {
 }
 
 type holding[P port] struct {
-	owner, listen string
-	port          P
+	listen  string
+	leaving *atomic.Bool
+	port    P
 }
 
-func (ps *ports[P]) take(owner, listen string) (taken P, err error) {
+func (ps *ports[P]) take(env source.Env, listen string) (taken P, err error) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if i := slices.IndexFunc(ps.held, func(h holding[P]) bool { return h.owner == owner && h.listen == listen }); i >= 0 {
-		taken, err = ps.duplicate(ps.held[i].port)
+	holders := slices.DeleteFunc(slices.Clone(ps.held), func(h holding[P]) bool { return h.listen != listen })
+	if len(holders) == 1 && holders[0].leaving.Load() {
+		taken, err = ps.duplicate(holders[0].port)
 	} else {
 		taken, err = ps.bind(listen)
 	}
@@ -62,7 +66,7 @@ func (ps *ports[P]) take(owner, listen string) (taken P, err error) {
 	} else if failed, ok := errors.AsType[*net.OpError](err); ok {
 		return taken, fmt.Errorf("cannot listen on %s: %w", listen, failed.Err)
 	} else if err == nil {
-		ps.held = append(ps.held, holding[P]{owner, listen, taken})
+		ps.held = append(ps.held, holding[P]{listen, env.Leaving, taken})
 	}
 	return taken, err
 }

@@ -54,7 +54,7 @@ func TCP() source.Type {
 			if s.secure, err = s.TLS.Config(env.Log); err != nil {
 				return nil, err
 			}
-			if s.listener, err = open.take(env.Owner, s.Listen); err != nil {
+			if s.listener, err = open.take(env, s.Listen); err != nil {
 				return nil, err
 			}
 			return s, nil

@@ -55,7 +55,7 @@ func UDP() source.Type {
 			if r.codec, err = codec.New(settings.Codec, env.MaxMessageSize); err != nil {
 				return nil, err
 			}
-			if r.socket, err = open.take(env.Owner, settings.Listen); err != nil {
+			if r.socket, err = open.take(env, settings.Listen); err != nil {
 				return nil, err
 			}
 			_ = r.socket.SetReadBuffer(receiveBuffer) // The system may allow less.
