@@ -47,7 +47,7 @@ type port struct {
 // table is a port's routes at one time, the most specific first.
 type table struct {
 	routes []*route
-	// stopped holds the last route of each owner that has left. Its callers
+	// stopped holds the last route of each owner that is stopped. Its callers
 	// are told to try again, where 404 would have them give up.
 	stopped []*route
 	// stale is closed once a route has come, gone or started.
@@ -215,7 +215,7 @@ func (t *table) serve(w http.ResponseWriter, request *http.Request) (served, cla
 // refuse answers a request that no route claims.
 func (t *table) refuse(w http.ResponseWriter, request *http.Request) {
 	for _, r := range t.stopped {
-		if _, ok := r.pattern.match(request.URL.EscapedPath()); ok && r.takes(request.Method) {
+		if _, ok := r.pattern.match(request.URL.EscapedPath()); ok && r.takes(request.Method) && !r.env.Leaving.Load() {
 			notRunning(w)
 			return
 		}

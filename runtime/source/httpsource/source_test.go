@@ -8,8 +8,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -54,7 +56,7 @@ func prepare(t testing.TB, kind source.Type, owner string, settings given) (*rou
 	}
 	env := handlertest.Env()
 	env.Owner = owner
-	made, err := kind.New(source.Env{Env: env}, handlertest.Config(kind.Component, settings))
+	made, err := kind.New(source.Env{Env: env, Leaving: new(atomic.Bool)}, handlertest.Config(kind.Component, settings))
 	if err != nil {
 		return nil, err
 	}
@@ -275,12 +277,13 @@ func TestReloadRefusesNothing(t *testing.T) {
 	current := must(prepare(t, kind, "source.a", given{}))
 	stop := launch(t, current, accept)
 	first := current
-	for range 20 {
+	for i := range 20 {
 		var clients sync.WaitGroup
 		for range 4 {
 			clients.Go(func() { ask(first, "POST /", "x").want(t, 202, "m1") })
 		}
-		next := must(prepare(t, kind, "source.a", given{"listen": current.Addr().String()}))
+		current.env.Leaving.Store(true)
+		next := must(prepare(t, kind, "source."+strconv.Itoa(i/2), given{"listen": current.Addr().String()}))
 		stop()
 		current.Close()
 		current, stop = next, launch(t, next, accept)

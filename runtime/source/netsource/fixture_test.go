@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,7 +109,7 @@ func create(kind source.Type, owner string, given settings) (bound, error) {
 	if err := kind.Check(config); err != nil {
 		return nil, err
 	}
-	made, err := kind.New(source.Env{Env: env}, config)
+	made, err := kind.New(source.Env{Env: env, Leaving: new(atomic.Bool)}, config)
 	if err != nil {
 		return nil, err
 	}

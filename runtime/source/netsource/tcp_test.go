@@ -271,12 +271,18 @@ func TestAStopEndsThoughAPeerSendsOn(t *testing.T) {
 	}
 }
 
-func TestAnOwnersNewSourceTakesOverItsPort(t *testing.T) {
+func TestANewSourceTakesOverThePortOfOneThatLeaves(t *testing.T) {
 	for _, kind := range []source.Type{TCP(), UDP()} {
 		old := start(t, kind, settings{}, &flow{})
 		_, err := create(kind, "source.other", settings{"listen": old.Addr().String()})
 		handlertest.WantError(t, err, "already in use")
-		fresh, err := create(kind, "source.test", settings{})
+		switch leaving := old.bound.(type) {
+		case *server:
+			leaving.env.Leaving.Store(true)
+		case *receiver:
+			leaving.env.Leaving.Store(true)
+		}
+		fresh, err := create(kind, "source.other", settings{})
 		must(t, err)
 		old.stop()
 		between := dial(t, old).say("a\n")
