@@ -3,29 +3,43 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
+	"maps"
 	"os"
-	"sync"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/flowd/flowd/hcl/loader"
 	"github.com/flowd/flowd/plugins/api"
-	"github.com/flowd/flowd/plugins/host"
+	"github.com/flowd/flowd/runtime/chain"
+	"github.com/flowd/flowd/runtime/engine"
 	"github.com/flowd/flowd/runtime/logging"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/selector"
+	"github.com/flowd/flowd/runtime/source"
 	"github.com/flowd/flowd/runtime/wheel"
 )
 
-// flows is a configuration that is loaded, with its plugins running. run and
-// validate get theirs in the same way.
+// flows is a configuration that is loaded, with its plugins running. run,
+// validate and a reload get theirs in the same way.
 type flows struct {
-	catalogue
+	lasting
 	definition *model.Definition
-	plugins    map[string]*host.Plugin
-	wheel      *wheel.Wheel
-	log        *logging.Log
+	plugins    map[string]*plugin
+	// earlier are the plugins of the flows that these are to replace.
+	earlier map[string]*plugin
+	// inputs are the files that were read.
+	inputs stamps
+}
+
+// lasting is what outlasts a reload.
+type lasting struct {
+	// catalogue has the built-in components.
+	catalogue
+	wheel  *wheel.Wheel
+	log    *logging.Log
+	stderr io.Writer
 }
 
 // variableFlags adds the flags that give variables their values.
@@ -41,67 +55,81 @@ func loadFlows(ctx context.Context, cmd *cobra.Command, options loader.Options) 
 		f.close()
 		return nil, err
 	}
+	f.configureLogs(f.definition.Daemon)
 	return f, nil
 }
 
 // newFlows returns flows that know the built-in components, and must be closed.
 func newFlows(cmd *cobra.Command) *flows {
-	f := &flows{plugins: map[string]*host.Plugin{}, wheel: wheel.New(), log: logging.New(cmd.ErrOrStderr())}
-	f.catalogue = builtIns(f.wheel, cmd.InOrStdin(), cmd.OutOrStdout())
-	return f
+	s := lasting{wheel: wheel.New(), log: logging.New(cmd.ErrOrStderr()), stderr: cmd.ErrOrStderr()}
+	s.catalogue = builtIns(s.wheel, cmd.InOrStdin(), cmd.OutOrStdout())
+	return (&flows{lasting: s}).successor()
+}
+
+// successor returns flows that are yet to be read, and may take over f's plugins.
+func (f *flows) successor() *flows {
+	return &flows{lasting: f.lasting, plugins: map[string]*plugin{}, earlier: f.plugins, inputs: stamps{}}
 }
 
 // read loads the definition. The plugins that it starts run on if it fails.
 func (f *flows) read(ctx context.Context, options loader.Options) (err error) {
-	options.Environ = os.Environ()
+	options.Environ, options.OnRead = os.Environ(), f.inputs.add
 	known := &options.Catalogue
 	known.Handlers, known.Sources, known.Triggers = f.components()
 	known.CheckSelector = func(text string) error {
 		_, err := selector.Parse(text)
 		return err
 	}
-	known.Plugin = func(declared *model.Plugin) (*api.Offer, error) { return f.launch(ctx, declared) }
-	if f.definition, err = loader.Load(options); err != nil {
-		return err
-	}
-	f.log.Configure(f.definition.Daemon, f.definition.Secrets)
-	return nil
-}
-
-// launch starts a plugin, and adds what it offers to the catalogue.
-func (f *flows) launch(ctx context.Context, declared *model.Plugin) (*api.Offer, error) {
-	plugin, err := host.Launch(ctx, host.Options{
-		Name: declared.Name, Command: declared.Command, Dir: declared.Dir, Env: declared.Env,
-		SHA256: declared.SHA256, Instances: declared.Instances, Log: f.log.Logger(),
-	})
-	if err != nil {
-		return nil, err
-	}
-	f.plugins[declared.Name] = plugin
-	f.add(declared.Name, plugin.Offer())
-	return plugin.Offer(), nil
-}
-
-// configurePlugins gives each plugin its config block.
-func (f *flows) configurePlugins(ctx context.Context) error {
-	for _, declared := range f.definition.Plugins {
-		if err := f.plugins[declared.Name].Configure(ctx, declared.Config); err != nil {
-			return fmt.Errorf("%s: %s", declared.Pos, logging.Redactor(f.definition.Secrets)(err.Error()))
+	known.Plugin = func(declared *model.Plugin) (*api.Offer, error) {
+		if err := f.launch(ctx, declared, f.earlier[declared.Name]); err != nil {
+			return nil, err
 		}
+		return f.plugins[declared.Name].Offer(), nil
 	}
-	return nil
+	f.definition, err = loader.Load(options)
+	return err
+}
+
+// configureLogs gives the logs their settings, and the definition's secrets.
+func (f *flows) configureLogs(daemon model.Daemon) {
+	f.log.Configure(daemon, f.definition.Secrets)
+	for _, p := range f.plugins {
+		p.log.Configure(daemon, f.definition.Secrets)
+	}
+}
+
+// offered returns the built-in components, and those of the plugins.
+func (f *flows) offered() catalogue {
+	all := catalogue{handlers: slices.Clone(f.handlers), sources: slices.Clone(f.sources), triggers: f.triggers}
+	for _, name := range slices.Sorted(maps.Keys(f.plugins)) {
+		all.add(name, f.plugins[name].Offer())
+	}
+	return all
+}
+
+func (f *flows) engineConfig() engine.Config {
+	all := f.offered()
+	config := engine.Config{
+		Definition: f.definition, Plugins: map[string]engine.Plugin{},
+		Handlers: map[string]chain.Type{}, Sources: map[string]source.Type{}, Triggers: map[string]source.Type{},
+	}
+	for _, kind := range all.handlers {
+		config.Handlers[kind.Spec.Name] = kind
+	}
+	for _, kind := range all.sources {
+		config.Sources[kind.Spec.Name] = kind
+	}
+	for _, kind := range all.triggers {
+		config.Triggers[kind.Spec.Name] = kind
+	}
+	for name, p := range f.plugins {
+		config.Plugins[name] = p
+	}
+	return config
 }
 
 func (f *flows) close() {
-	var closing sync.WaitGroup
-	for name, plugin := range f.plugins {
-		closing.Go(func() {
-			if err := plugin.Close(); err != nil {
-				f.log.Logger().Warn("did not stop cleanly", "plugin", name, "error", err)
-			}
-		})
-	}
-	closing.Wait()
+	f.closePlugins(nil)
 	f.wheel.Close()
 }
 

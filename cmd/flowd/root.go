@@ -38,6 +38,7 @@ func rootCommand() *cobra.Command {
 		pluginCommand(),
 		purgeCommand(),
 		receiveCommand(),
+		reloadCommand(),
 		runCommand(),
 		scheduleCommand(),
 		sendCommand(),

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -15,21 +17,24 @@ import (
 	"github.com/flowd/flowd/embedded/gateway"
 	"github.com/flowd/flowd/embedded/server"
 	"github.com/flowd/flowd/hcl/loader"
-	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/bridge"
-	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/engine"
 	"github.com/flowd/flowd/runtime/httpapi"
-	"github.com/flowd/flowd/runtime/source"
 )
 
 // exitDeadLetters is the exit code of --until-idle if it made dead letters.
 const exitDeadLetters = 3
 
 type runner struct {
+	// flows are those in force. Once the engine has begun only a reload, and
+	// the end, may use them.
 	*flows
-	load      loader.Options
-	dataDir   string
+	load         loader.Options
+	dataDir, api string
+	watch        bool
+	// watched are the inputs of the last flows that were read, good or bad.
+	watched   atomic.Pointer[stamps]
+	hangups   chan os.Signal
 	untilIdle bool
 	timeout   time.Duration
 	gateway   *gateway.Gateway
@@ -42,6 +47,7 @@ func runCommand() *cobra.Command {
 		Use:   "run PATH...",
 		Short: "Run flows",
 		Long: `Run the flows in the given files and folders, until SIGTERM or Ctrl-C.
+SIGHUP, "flowd reload" and --watch read them again.
 
 With --until-idle, read files and standard input to their end, finish what can
 be delivered or awaits a retry, and exit: with 0, or with 3 if anything became
@@ -53,12 +59,16 @@ a dead letter. The API is then served only if --api or FLOWD_API is given.`,
 			if r.timeout > 0 && !r.untilIdle {
 				return usageError(cmd, errors.New("--timeout needs --until-idle"))
 			}
+			if r.watch && r.untilIdle {
+				return usageError(cmd, errors.New("--watch and --until-idle exclude each other"))
+			}
 			r.load.Paths = paths
 			return r.run(cmd)
 		},
 	}
 	variableFlags(cmd, &r.load)
 	cmd.Flags().Var((*filledFlag)(&r.dataDir), "data-dir", "the `folder` for messages and state (default the flowd block's data_dir, else flowd-data)")
+	cmd.Flags().BoolVar(&r.watch, "watch", false, "reload when the files change")
 	cmd.Flags().BoolVar(&r.untilIdle, "until-idle", false, "exit once there is nothing left to do")
 	cmd.Flags().Var((*durationFlag)(&r.timeout), "timeout", "with --until-idle, stop and fail after this long")
 	return cmd
@@ -71,29 +81,35 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	defer stop()
 	// A closed pipe on standard output is the stdout handler's failure.
 	signal.Ignore(syscall.SIGPIPE)
-	if r.flows, err = loadFlows(ctx, cmd, r.load); err != nil {
+	if !r.untilIdle {
+		r.hangups = make(chan os.Signal, 1)
+		signal.Notify(r.hangups, syscall.SIGHUP)
+	}
+	if address, given := apiAddress(cmd); given {
+		r.api = address
+	}
+	r.flows = newFlows(cmd)
+	defer func() { r.close() }() // A reload replaces the flows.
+	if err := r.readInto(ctx, r.flows); err != nil {
 		return reportMistakes(cmd, err)
 	}
-	defer r.close()
 	daemon, log := r.definition.Daemon, r.log.Logger()
+	r.configureLogs(daemon)
+	r.watched.Store(&r.inputs)
 
-	dataDir := cmp.Or(r.dataDir, daemon.DataDir)
-	if r.monitor, err = r.startMonitor(ctx, dataDir); err != nil {
+	if r.monitor, err = r.startMonitor(ctx, daemon.DataDir); err != nil {
 		return err
 	}
 	defer r.monitor.close()
-	broker, err := server.Start(server.Options{Dir: dataDir, Log: log})
+	broker, err := server.Start(server.Options{Dir: daemon.DataDir, Log: log})
 	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, broker.Close()) }()
 
 	var door *httpapi.Server
-	if address, given := apiAddress(cmd); given || !r.untilIdle {
-		if !given {
-			address = daemon.API
-		}
-		if door, err = r.listenForAPI(address); err != nil {
+	if r.api != "" || !r.untilIdle {
+		if door, err = r.listenForAPI(daemon.API); err != nil {
 			return err
 		}
 		defer func() { _ = door.Close(ctx) }() // For a failed start: serve closes it first.
@@ -105,8 +121,10 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	if err := r.configurePlugins(ctx); err != nil {
 		return err
 	}
-	options := r.engineOptions()
-	options.Broker, options.Observers = broker, r.monitor.observers
+	options := engine.Options{Config: r.engineConfig(), Broker: broker, Wheel: r.wheel, Log: log, Observers: r.monitor.observers, UntilIdle: r.untilIdle}
+	if !r.untilIdle {
+		options.Reread = r.reread
+	}
 	e, err := engine.Prepare(ctx, options)
 	if err != nil {
 		return err
@@ -118,31 +136,21 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	return err
 }
 
-func (r *runner) engineOptions() engine.Options {
-	options := engine.Options{
-		Definition: r.definition, Wheel: r.wheel, Log: r.log.Logger(), UntilIdle: r.untilIdle,
-		Handlers: map[string]chain.Type{}, Sources: map[string]source.Type{}, Triggers: map[string]source.Type{},
-		Plugins: map[string]func() api.PluginStatus{},
+// readInto reads the files, and lets the flags win over them.
+func (r *runner) readInto(ctx context.Context, f *flows) error {
+	if err := f.read(ctx, r.load); err != nil {
+		return err
 	}
-	for _, kind := range r.handlers {
-		options.Handlers[kind.Spec.Name] = kind
-	}
-	for _, kind := range r.sources {
-		options.Sources[kind.Spec.Name] = kind
-	}
-	for _, kind := range r.triggers {
-		options.Triggers[kind.Spec.Name] = kind
-	}
-	for name, plugin := range r.plugins {
-		options.Plugins[name] = plugin.Status
-	}
-	return options
+	daemon := &f.definition.Daemon
+	daemon.DataDir, daemon.API = cmp.Or(r.dataDir, daemon.DataDir), cmp.Or(r.api, daemon.API)
+	return nil
 }
 
 // serve runs the engine until there is a reason to stop, and drains it. The API
 // closes last, so that the app beside flowd can publish to the end.
 func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Server) error {
-	log, limit := r.log.Logger(), r.definition.Daemon.ShutdownTimeout
+	log := r.log.Logger()
+	reloading, stopReloading := context.WithCancel(ctx)
 	err := e.Begin()
 	if err == nil {
 		r.monitor.engine.Store(e)
@@ -154,8 +162,11 @@ func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Serv
 			door.Serve(e)
 			log.Info("ready", "api", door.Addr())
 		}
+		go r.keepReloading(reloading, e)
 		err = r.await(ctx, e)
 	}
+	stopReloading() // Drain waits for a reload that is under way.
+	limit := e.Definition().Daemon.ShutdownTimeout
 	if ctx.Err() != nil {
 		log.Info("stopping")
 	}

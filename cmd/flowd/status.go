@@ -56,6 +56,10 @@ func printStatus(w io.Writer, status control.Status) error {
 		page.plugins = append(page.plugins, []any{name, pids, p.Restarts, p.Calls, fmt.Sprintf("%.2f ms", p.LatencyMillis)})
 		page.note("plugin."+name, "last error: ", p.LastError)
 	}
+	if reload := status.Reload; reload != nil && reload.Error != "" {
+		cause, _, _ := strings.Cut(reload.Error, "\n")
+		page.note("reload", "failed at "+reload.At.Local().Format(time.DateTime)+" (flowd reload tries again, and says more): ", cause)
+	}
 	for _, orphan := range status.Orphans {
 		page.orphans = append(page.orphans, []any{orphan.Name, orphan.Messages, "flowd delete " + orphan.Name})
 	}

@@ -62,3 +62,21 @@ func lookUp(name, dir string) (string, error) {
 	}
 	return "", fmt.Errorf("cannot find the program %q; looked at %s. Build or install it, or set the plugin's command", name, strings.Join(places, ", then "))
 }
+
+// ProgramFiles returns the files that make up the plugin's program, as far as
+// its command tells: the executable, and any Python script.
+func ProgramFiles(options Options) (paths []string) {
+	if path, err := lookUp(options.Command[0], options.Dir); err == nil {
+		paths = append(paths, path)
+	}
+	for _, argument := range options.Command[1:] {
+		if filepath.Ext(argument) != ".py" {
+			continue
+		}
+		if !filepath.IsAbs(argument) {
+			argument = filepath.Join(options.Dir, argument)
+		}
+		paths = append(paths, argument)
+	}
+	return paths
+}

@@ -70,8 +70,11 @@ type Env struct {
 	api.Env
 	Types        map[string]Type
 	Destinations *destination.Set
-	Poster       *destination.Poster
-	Store        *store.Store
+	// Listing has the destinations that handlers name, which a reload may not
+	// yet have put in force.
+	Listing *destination.Listing
+	Poster  *destination.Poster
+	Store   *store.Store
 	// Count returns how many times it has been called with that name, over all
 	// the owner's chains. It tells the state of like handlers apart.
 	Count     func(name string) int

@@ -50,7 +50,9 @@ type Config struct {
 	Wheel          *wheel.Wheel
 	Destinations   *destination.Set
 	Poster         *destination.Poster
-	Log            *slog.Logger
+	// DeadQueue is nil if dead letters stay with the owner.
+	DeadQueue *destination.Destination
+	Log       *slog.Logger
 	// Redact removes secrets from the text of an error.
 	Redact func(string) string
 }
@@ -64,14 +66,13 @@ type Container struct {
 	retries    *delays.Lanes
 	blocked    *store.Cursor
 	dead       *store.Cursor
-	deadQueue  *destination.Destination
 	collectors []*aggregate.Collector
 	memory     memory
 	report     report
 	loop       atomic.Pointer[loop]
 }
 
-// New returns a container that is stopped.
+// New returns a container that is stopped. Any other of the owner must be too.
 func New(ctx context.Context, config Config) (_ *Container, err error) {
 	name := string(config.Owner.Ref)
 	c := &Container{
@@ -84,16 +85,18 @@ func New(ctx context.Context, config Config) (_ *Container, err error) {
 		c.listener = &model.Listener{MinWorkers: 1, MaxWorkers: 1, Delivery: model.AtLeastOnce}
 	}
 	c.report.init(config.Log)
-	if config.Owner.DeadLetter != "" {
-		if c.deadQueue, err = config.Destinations.Get(config.Owner.DeadLetter); err != nil {
-			return nil, err
-		}
-	}
 	if c.collectors, err = aggregate.Collectors(config.Store, config.Owner, config.MaxMessageSize); err != nil {
 		return nil, err
 	}
 	persists := slices.ContainsFunc(c.Chains(), func(handlers *chain.Chain) bool { return handlers.Has(chain.Persists) })
 	return c, c.memory.load(ctx, config.Store, name, persists)
+}
+
+// Succeed carries on the counts of the container that c replaces.
+func (c *Container) Succeed(old *Container) {
+	c.report.processed.Store(old.report.processed.Load())
+	c.report.failures.Store(old.report.failures.Load())
+	c.report.deadLettered.Store(old.report.deadLettered.Load())
 }
 
 // Chains returns all the owner's chains.

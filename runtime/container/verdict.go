@@ -208,7 +208,7 @@ func (l *loop) bury(x *chain.Exchange, record *broker.Record) {
 	death.Cause, note.Retry, note.Suspect, record.Settles = l.cause(x.Err), false, nil, broker.Receipt{}
 	l.report.deadLettered.Add(1)
 	l.Log.Error("dead letter", "id", record.ID, "handler", death.Handler, "at", death.Position, "error", death.Cause)
-	if l.deadQueue == nil {
+	if l.DeadQueue == nil {
 		x.Sends = append(x.Sends, destination.Send{Record: record, Log: l.dead.Log(), Forced: true})
 		return
 	}
@@ -225,5 +225,5 @@ func (l *loop) bury(x *chain.Exchange, record *broker.Record) {
 	for _, fact := range facts {
 		message.Headers = message.Headers.With(fact.Name, fact.Value)
 	}
-	x.Sends = append(x.Sends, l.deadQueue.Force(new(broker.RecordOf(&message))))
+	x.Sends = append(x.Sends, l.DeadQueue.Force(new(broker.RecordOf(&message))))
 }

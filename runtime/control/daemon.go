@@ -76,6 +76,9 @@ type Daemon interface {
 	Stop(ctx context.Context, owner model.Ref) error
 	// Fire has a running trigger run once, and returns when that is on disk.
 	Fire(ctx context.Context, trigger model.Ref) error
+	// Reload reads the configuration again, and returns once it is in force. If
+	// it cannot be used, nothing changes.
+	Reload(ctx context.Context) (Changes, error)
 	// Delete removes orphaned state, by the name that Status.Orphans gives, or
 	// a subscription that no listener has, as "topic.NAME/SUBSCRIPTION".
 	Delete(ctx context.Context, name string) error

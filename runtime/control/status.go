@@ -17,6 +17,22 @@ type Status struct {
 	Triggers  map[string]OwnerStatus       `json:"triggers"`
 	Plugins   map[string]api.PluginStatus  `json:"plugins"`
 	Orphans   []Orphan                     `json:"orphans"`
+	// Reload is nil until there has been one.
+	Reload *Reload `json:"reload,omitempty"`
+}
+
+// Reload is how the last reload ended.
+type Reload struct {
+	At time.Time `json:"at"`
+	// Error is why the configuration before it is still in force.
+	Error string `json:"error,omitempty"`
+}
+
+// Changes names the blocks that a reload has touched, each list in order.
+type Changes struct {
+	Added   []string `json:"added"`
+	Changed []string `json:"changed"`
+	Removed []string `json:"removed"`
 }
 
 // DestinationStatus is the state of a queue or topic.

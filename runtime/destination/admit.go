@@ -19,15 +19,19 @@ type Cycle struct {
 	Replies map[model.Ref]bool
 }
 
-func (c Cycle) includes(send Send) bool {
-	return c.Sends[send.To.Ref] || send.Rank == Closing && c.Replies[send.To.Ref]
+func (c *Cycle) includes(send Send) bool {
+	return c != nil && (c.Sends[send.To.Ref] || send.Rank == Closing && c.Replies[send.To.Ref])
 }
 
-func (d *Destination) limited() bool { return d.MaxMessages > 0 || d.MaxBytes > 0 }
+// SetCycle says which cycle a listener's sends are in from now on.
+func (p *Poster) SetCycle(cycle Cycle) { p.cycle.Store(&cycle) }
+
+func (s *settings) limited() bool { return s.MaxMessages > 0 || s.MaxBytes > 0 }
 
 // Holds says whether the destination's limits allow that much.
 func (d *Destination) Holds(amount store.Backlog) bool {
-	return (d.MaxMessages == 0 || amount.Messages <= d.MaxMessages) && (d.MaxBytes == 0 || amount.Bytes <= int64(d.MaxBytes))
+	s := d.settings.Load()
+	return (s.MaxMessages == 0 || amount.Messages <= s.MaxMessages) && (s.MaxBytes == 0 || amount.Bytes <= int64(s.MaxBytes))
 }
 
 // admit reserves room for the leading parcels that fit whole, and says why the
@@ -39,7 +43,7 @@ func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error
 		var needed reservation
 		for _, send := range parcels[n].Sends {
 			d := send.To
-			if p.FromOutside && !send.Forced && (send.Log != nil || d != nil && d.Persistent) {
+			if p.FromOutside && !send.Forced && (send.Log != nil || d != nil && d.settings.Load().Persistent) {
 				if err := p.set.store.Room(); err != nil {
 					return n, reserved, control.Errorf(control.ErrFull, "%w", err)
 				}
@@ -47,10 +51,11 @@ func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error
 			if d == nil || send.Forced {
 				continue
 			}
-			if send.Record.Dedupe != "" && d.ids.Full() {
+			given := d.settings.Load()
+			if send.Record.Dedupe != "" && given.ids.Full() {
 				return n, reserved, control.Errorf(control.ErrFull, "%s remembers %d ids, and can take no more: shorten its dedupe_window", d.Ref, store.MaxMarks)
 			}
-			if d.limited() && !p.Cycle.includes(send) {
+			if given.limited() && !p.cycle.Load().includes(send) {
 				if needed == nil {
 					needed = reservation{}
 				}

@@ -25,6 +25,9 @@ type Consumer struct {
 func (s *Subscription) Consume(chosen *selector.Selector) (*Consumer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := s.destination.Err(); err != nil {
+		return nil, err
+	}
 	if s.ended {
 		return nil, control.Errorf(control.ErrNotFound, "the subscription %q has been deleted", s.Name)
 	}
@@ -79,6 +82,8 @@ func (c *Consumer) Take(ctx context.Context, n int, wait time.Duration) ([]store
 			}
 		case <-timeout:
 			return nil, nil
+		case <-c.view.destination.ctx.Done():
+			return nil, c.view.destination.Err()
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

@@ -24,13 +24,14 @@ const MaxPriority = 9
 // Destination is a queue or a topic. A queue is a topic with exactly one
 // subscription, whose consumers each have their own selector.
 type Destination struct {
-	*model.Destination
-	set *Set
+	Ref model.Ref
+	// A reload replaces the settings, but for persistent and priorities.
+	settings atomic.Pointer[settings]
+	set      *Set
 	// logs is where a message of each priority is sent. older has, for each
 	// priority, a log that other settings filled, or nil.
 	logs, older [MaxPriority + 1]*store.Log
 	delayed     *delays.Lanes
-	ids         *store.Table
 	dead        *store.Cursor
 	sent        atomic.Int64
 	// namesSender says that a subscription skips its own listener's messages.
@@ -40,17 +41,30 @@ type Destination struct {
 	mu            sync.Mutex
 	subscriptions map[string]*Subscription
 	tidying       sync.Mutex
+
+	// ctx ends, with the cause, when the destination is closed.
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	started sync.Once
+	workers sync.WaitGroup
 }
 
-func (s *Set) open(ctx context.Context, declared *model.Destination) (_ *Destination, err error) {
-	name, storage := string(declared.Ref), ""
-	if !declared.Persistent {
-		storage = store.Volatile
+// storageOf returns what ends the names of a destination's logs.
+func storageOf(declared *model.Destination) string {
+	if declared.Persistent {
+		return ""
 	}
+	return store.Volatile
+}
+
+func (s *Set) open(declared *settings) (*Destination, error) {
+	name, storage := string(declared.Ref), storageOf(declared.Destination)
 	d := &Destination{
-		Destination: declared, set: s, subscriptions: map[string]*Subscription{},
+		Ref: declared.Ref, set: s, subscriptions: map[string]*Subscription{},
 		delayed: delays.Open(s.store, s.wheel, name+"/delayed"), dead: DeadLetters(s.store, declared.Ref),
 	}
+	d.settings.Store(declared)
+	d.ctx, d.stop = context.WithCancelCause(context.Background())
 	for priority := range d.logs {
 		durable := laneName(name, priority)
 		if d.logs[priority] = s.store.Log(laneName(name, api.DefaultPriority) + storage); declared.Priorities {
@@ -60,15 +74,29 @@ func (s *Set) open(ctx context.Context, declared *model.Destination) (_ *Destina
 			d.older[priority] = old
 		}
 	}
-	if d.ids, err = s.store.Table(ctx, name+IDsSuffix+storage, declared.DedupeWindow); err != nil {
-		return nil, err
-	}
 	if d.IsTopic() {
 		return d, d.loadSubscriptions()
 	}
 	d.subscriptions[""] = d.newSubscription(Terms{Durable: true})
 	return d, nil
 }
+
+// close ends the destination's background work, and its consumers' waits.
+func (d *Destination) close(cause error) {
+	d.stop(cause)
+	d.tidying.Lock()
+	defer d.tidying.Unlock()
+	for _, s := range d.Subscriptions() {
+		// Whoever has the lock next sees ctx, and starts no view.
+		s.mu.Lock()
+		clear(s.views)
+		s.mu.Unlock()
+	}
+	d.workers.Wait()
+}
+
+// Err says why the destination is closed, or is nil.
+func (d *Destination) Err() error { return context.Cause(d.ctx) }
 
 func laneName(destination string, priority int) string {
 	if priority == api.DefaultPriority {
@@ -169,8 +197,9 @@ func (d *Destination) Revive(claim store.Claim) (commit *store.Commit, ok bool) 
 		}
 		log = subscription.lanes[0].cursor.Log()
 	}
-	if record.Note, record.ExpiresAt = nil, (time.Time{}); d.TTL > 0 {
-		record.ExpiresAt = time.Now().Add(d.TTL)
+	record.Note, record.ExpiresAt = nil, time.Time{}
+	if ttl := d.settings.Load().TTL; ttl > 0 {
+		record.ExpiresAt = time.Now().Add(ttl)
 	}
 	return log.Append(record), true
 }

@@ -34,7 +34,7 @@ func (i *inboxes) deliver(address string, record *broker.Record) {
 
 // CheckReplyTo refuses an address that no reply could be sent to.
 func (s *Set) CheckReplyTo(address string) error {
-	if address == "" || strings.HasPrefix(address, inboxPrefix) || s.byRef[model.Ref(address)] != nil {
+	if address == "" || strings.HasPrefix(address, inboxPrefix) || s.listing.Load().byRef[model.Ref(address)] != nil {
 		return nil
 	}
 	return control.Errorf(control.ErrInvalid, "reply_to is %.200q, but there is no such destination", address)
@@ -42,12 +42,9 @@ func (s *Set) CheckReplyTo(address string) error {
 
 // PrepareReply is Prepare for the inbox or destination at address.
 func (s *Set) PrepareReply(address string, m *api.Message, sender model.Ref) (send Send, err error) {
-	if err := s.CheckReplyTo(address); err != nil {
-		return Send{}, err
-	}
-	if d := s.byRef[model.Ref(address)]; d != nil {
+	if d := s.listing.Load().byRef[model.Ref(address)]; d != nil {
 		send, err = d.Prepare(new(broker.Record), m, Options{Sender: sender}, time.Now())
-	} else {
+	} else if err = s.CheckReplyTo(address); err == nil {
 		send, err = Send{Record: new(broker.RecordOf(m)), Inbox: address}, s.CheckSize(m)
 	}
 	send.Rank = Closing

@@ -1,6 +1,7 @@
 package destination
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/flowd/flowd/runtime/broker"
@@ -25,7 +26,7 @@ type Poster struct {
 	// FromOutside says that its sends are new work, which a disk that is
 	// nearly full refuses. A listener's are not: they let the disk empty.
 	FromOutside bool
-	Cycle       Cycle
+	cycle       atomic.Pointer[Cycle]
 	owner       model.Ref
 }
 
@@ -92,7 +93,7 @@ func (p *Poster) Post(parcels []Parcel) (int, store.Commits, error) {
 	// A repeat counts as accepted, which it is only once the first is on disk.
 	for _, repeat := range repeats {
 		if err == nil {
-			err = repeat.To.ids.Await(repeat.Record.ID)
+			err = repeat.To.settings.Load().ids.Await(repeat.Record.ID)
 		}
 	}
 	if err != nil {
@@ -111,7 +112,7 @@ func (p *Poster) route(parcels []Parcel) (repeats []Send, staged, journaled bool
 		for i := range parcel.Sends {
 			send := &parcel.Sends[i]
 			if d := send.To; d != nil {
-				if send.Record.Dedupe != "" && !d.ids.Reserve(send.Record.ID, now) {
+				if send.Record.Dedupe != "" && !d.settings.Load().ids.Reserve(send.Record.ID, now) {
 					repeats = append(repeats, *send)
 					continue
 				}

@@ -65,8 +65,8 @@ func (d *Destination) Prepare(record *broker.Record, m *api.Message, options Opt
 	if err := d.set.CheckSize(m); err != nil {
 		return Send{}, err
 	}
-	if size := api.Size(len(m.Body)); d.MaxBytes > 0 && size > d.MaxBytes {
-		return Send{}, control.Errorf(control.ErrTooLarge, "the payload has %d bytes, and max_bytes of %s is %s", size, d.Ref, d.MaxBytes)
+	if size, most := api.Size(len(m.Body)), d.settings.Load().MaxBytes; most > 0 && size > most {
+		return Send{}, control.Errorf(control.ErrTooLarge, "the payload has %d bytes, and max_bytes of %s is %s", size, d.Ref, most)
 	}
 	if m.Priority < 0 || m.Priority > MaxPriority {
 		return Send{}, control.Errorf(control.ErrInvalid, "the priority %d is not from 0 to %d", m.Priority, MaxPriority)
@@ -83,10 +83,11 @@ func (d *Destination) Force(record *broker.Record) Send {
 }
 
 func (d *Destination) stamp(record *broker.Record, options Options, now time.Time) {
+	given := d.settings.Load()
 	now = now.Round(0) // Only wall time outlives a restart.
 	record.Timestamp, record.ExpiresAt = now, time.Time{}
 	if options.TTL == 0 {
-		options.TTL = d.TTL
+		options.TTL = given.TTL
 	}
 	if options.TTL > 0 {
 		record.ExpiresAt = now.Add(options.TTL)
@@ -97,8 +98,8 @@ func (d *Destination) stamp(record *broker.Record, options Options, now time.Tim
 			record.Due = record.ExpiresAt
 		}
 	}
-	if options.Unique && d.DedupeWindow > 0 {
-		record.Dedupe = d.ids.Name()
+	if options.Unique && given.DedupeWindow > 0 {
+		record.Dedupe = given.ids.Name()
 	}
 	if d.namesSender.Load() {
 		record.Sender = string(options.Sender)

@@ -28,7 +28,7 @@ import (
 	"github.com/flowd/flowd/runtime/wheel"
 )
 
-// Set is all the destinations of a configuration.
+// Set is all the destinations of the configuration that is in force.
 type Set struct {
 	// Taps, if set, see what is sent.
 	Taps *tap.Hub
@@ -36,8 +36,7 @@ type Set struct {
 	store   *store.Store
 	wheel   *wheel.Wheel
 	maxSize api.Size
-	byRef   map[model.Ref]*Destination
-	all     []*Destination
+	listing atomic.Pointer[Listing]
 
 	// admission makes checking a limit and taking up the room one step. It
 	// guards each destination's reserved.
@@ -48,26 +47,19 @@ type Set struct {
 	tidyEvery time.Duration
 	witness   func(sender model.Ref, send Send)
 
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	ctx          context.Context
+	stop         context.CancelFunc
+	housekeeper  sync.WaitGroup
+	housekeeping sync.Once
 }
 
-// Open finishes the sends that a crash interrupted, and opens the destinations.
-func Open(ctx context.Context, s *store.Store, w *wheel.Wheel, definition *model.Definition) (*Set, error) {
-	set := &Set{store: s, wheel: w, maxSize: definition.Daemon.MaxMessageSize, byRef: map[model.Ref]*Destination{}, tidyEvery: 250 * time.Millisecond}
+// Open finishes the sends that a crash interrupted, and returns a set that is
+// empty until it adopts a listing.
+func Open(ctx context.Context, s *store.Store, w *wheel.Wheel, maxSize api.Size) (*Set, error) {
+	set := &Set{store: s, wheel: w, maxSize: maxSize, tidyEvery: 250 * time.Millisecond}
+	set.listing.Store(&Listing{})
 	set.ctx, set.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if err := set.relayJournals(ctx); err != nil {
-		return nil, err
-	}
-	for _, declared := range definition.Destinations {
-		d, err := set.open(ctx, declared)
-		if err != nil {
-			return nil, err
-		}
-		set.byRef[declared.Ref], set.all = d, append(set.all, d)
-	}
-	return set, nil
+	return set, set.relayJournals(ctx)
 }
 
 // Rehearse readies the set for a virtual clock, before Start. witness is shown
@@ -77,39 +69,36 @@ func (s *Set) Rehearse(witness func(sender model.Ref, send Send)) {
 	s.witness, s.tidyEvery = witness, time.Minute
 }
 
-// Start begins to deliver delayed messages and to expire old ones. Every
-// configured subscription must exist by then.
+// Start begins to deliver delayed messages and to expire old ones, where it has
+// not yet. Every configured subscription must exist by then.
 func (s *Set) Start() {
-	for _, d := range s.all {
-		s.workers.Go(func() { d.delayed.Run(s.ctx, d.deliverDelayed) })
+	for _, d := range s.All() {
+		d.started.Do(func() { d.workers.Go(func() { d.delayed.Run(d.ctx, d.deliverDelayed) }) })
 	}
-	s.workers.Go(s.keepHouse)
+	s.housekeeping.Do(func() { s.housekeeper.Go(s.keepHouse) })
 }
 
 // Close ends all background work. Consumers must be closed first.
 func (s *Set) Close() {
 	s.stop()
-	s.workers.Wait()
+	s.housekeeper.Wait()
+	for _, d := range s.All() {
+		d.close(control.ErrStopping)
+	}
 }
 
 // All returns the destinations, sorted by name.
-func (s *Set) All() []*Destination { return s.all }
+func (s *Set) All() []*Destination { return s.listing.Load().all }
 
 // Get returns the destination that ref names.
-func (s *Set) Get(ref model.Ref) (*Destination, error) {
-	d, ok := s.byRef[ref]
-	if !ok {
-		return nil, control.Errorf(control.ErrNotFound, "there is no destination %q", ref)
-	}
-	return d, nil
-}
+func (s *Set) Get(ref model.Ref) (*Destination, error) { return s.listing.Load().Get(ref) }
 
 // Expired counts the messages that have expired unconsumed since Open.
 func (s *Set) Expired() int64 { return s.expired.Load() }
 
 // Resting says that no delayed message is known to be due.
 func (s *Set) Resting() bool {
-	for _, d := range s.all {
+	for _, d := range s.All() {
 		if !d.delayed.Resting() {
 			return false
 		}
@@ -137,7 +126,7 @@ func (s *Set) keepHouse() {
 // Tidy does one round of housekeeping now. Only Close cuts it short, since a
 // round that is left half done forgets what was to expire.
 func (s *Set) Tidy() error {
-	for _, d := range s.all {
+	for _, d := range s.All() {
 		if err := d.tidy(s.ctx, time.Now()); err != nil {
 			return err
 		}

@@ -4,18 +4,22 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/broker"
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/store"
 )
 
 // Subscription is one copy of a destination's messages. Its consumers compete
 // for them, and take turns.
 type Subscription struct {
-	Terms
+	Name        string
+	Durable     bool
+	terms       atomic.Pointer[Terms]
 	key         string
 	destination *Destination
 	store       *store.Store
@@ -33,7 +37,7 @@ type Subscription struct {
 	moving bool
 	// expiring is the newest move of expired messages.
 	expiring *store.Commit
-	holders  []Holder
+	holders  map[model.Ref]Holder
 }
 
 // Holder is a listener that keeps some of a subscription's messages in logs of
@@ -55,8 +59,12 @@ type lane struct {
 }
 
 func (d *Destination) newSubscription(terms Terms) *Subscription {
-	st := d.set.store
-	s := &Subscription{Terms: terms, key: terms.key(), destination: d, store: st, views: map[string]*view{}}
+	st, given := d.set.store, d.settings.Load()
+	s := &Subscription{
+		Name: terms.Name, Durable: terms.Durable, key: terms.key(), destination: d, store: st,
+		views: map[string]*view{}, holders: map[model.Ref]Holder{},
+	}
+	s.terms.Store(&terms)
 	asideLane := func(name any, volatile bool) *lane {
 		log := fmt.Sprintf("%s/aside/%v", d.Ref, name)
 		if volatile {
@@ -67,19 +75,18 @@ func (d *Destination) newSubscription(terms Terms) *Subscription {
 	if d.IsTopic() {
 		s.lanes = append(s.lanes, asideLane("for."+terms.Name, !terms.Durable))
 	}
-	filtered := terms.Selector != "" || terms.Skip != "" || len(terms.Earlier) > 0
 	for priority := MaxPriority; priority >= 0; priority-- {
 		current := d.logs[priority]
-		if !d.Priorities && priority != api.DefaultPriority {
+		if !given.Priorities && priority != api.DefaultPriority {
 			current = nil
 		}
 		for _, log := range []*store.Log{d.older[priority], current} {
 			switch {
 			case log == nil:
 			case d.IsTopic():
-				s.lanes = append(s.lanes, &lane{cursor: log.Cursor(s.key, terms.Durable), filtered: filtered})
+				s.lanes = append(s.lanes, &lane{cursor: log.Cursor(s.key, terms.Durable), filtered: true})
 			default:
-				aside := asideLane(priority, log == current && !d.Persistent)
+				aside := asideLane(priority, log == current && !given.Persistent)
 				aside.aside = aside
 				s.lanes = append(s.lanes, aside, &lane{cursor: log.Only(), aside: aside})
 			}
@@ -91,12 +98,16 @@ func (d *Destination) newSubscription(terms Terms) *Subscription {
 // Destination returns what it is a subscription to.
 func (s *Subscription) Destination() *Destination { return s.destination }
 
-// Hold counts a listener's waiting messages as the subscription's.
-func (s *Subscription) Hold(holder Holder) {
+// Terms returns its present terms, which must not be changed.
+func (s *Subscription) Terms() *Terms { return s.terms.Load() }
+
+// Hold counts a listener's waiting messages as the subscription's or, if holder
+// is nil, no longer.
+func (s *Subscription) Hold(listener model.Ref, holder Holder) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !slices.Contains(s.holders, holder) {
-		s.holders = append(s.holders, holder)
+	if s.holders[listener] = holder; holder == nil {
+		delete(s.holders, listener)
 	}
 }
 
@@ -124,7 +135,7 @@ func (s *Subscription) status() control.SubscriptionStatus {
 	depth := s.store.Backlog(s.Cursors()...).Messages
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return control.SubscriptionStatus{Depth: depth, Durable: s.Durable, Selector: s.Selector, Consumers: s.consumers}
+	return control.SubscriptionStatus{Depth: depth, Durable: s.Durable, Selector: s.Terms().Selector, Consumers: s.consumers}
 }
 
 // end closes the subscription to consumers, unless it has some.
@@ -142,15 +153,16 @@ func (s *Subscription) end() bool {
 // Sift returns those of a cursor's records that are meant for the
 // subscription, and acknowledges the others.
 func (s *Subscription) Sift(cursor *store.Cursor, records []*broker.Record) []*broker.Record {
-	if i := s.laneOf(cursor); i < 0 || !s.lanes[i].filtered {
+	terms := s.Terms()
+	if i := s.laneOf(cursor); i < 0 || !s.lanes[i].filtered || !terms.filters() {
 		return records
 	}
 	var others []store.Claim
 	var message api.Message
 	records = slices.DeleteFunc(records, func(record *broker.Record) bool {
-		filter := &s.Filter
-		if i := slices.IndexFunc(s.Earlier, func(f Filter) bool { return record.Seq <= f.Through[cursor.Log().Name()] }); i >= 0 {
-			filter = &s.Earlier[i]
+		filter := &terms.Filter
+		if i := slices.IndexFunc(terms.Earlier, func(f Filter) bool { return record.Seq <= f.Through[cursor.Log().Name()] }); i >= 0 {
+			filter = &terms.Earlier[i]
 		}
 		message = record.Message()
 		if filter.compiled.Matches(&message) && (filter.Skip == "" || record.Sender != string(filter.Skip)) {

@@ -17,7 +17,10 @@ const tidyStride = 1 << 16
 func (d *Destination) tidy(ctx context.Context, now time.Time) error {
 	d.tidying.Lock()
 	defer d.tidying.Unlock()
-	d.ids.Expire(now)
+	if d.Err() != nil {
+		return nil
+	}
+	d.settings.Load().ids.Expire(now)
 	// A topic's subscriptions share its logs, and so their expiring spans.
 	var expiring map[*store.Log][]store.Span
 	for _, s := range d.Subscriptions() {
@@ -84,7 +87,7 @@ func (s *Subscription) sweep(ctx context.Context, l *lane, span store.Span) erro
 // siftAhead applies a subscription's filter to what its consumers have not
 // reached, so that messages it will never get neither count nor take up disk.
 func (s *Subscription) siftAhead(ctx context.Context, l *lane) error {
-	for read := 0; l.filtered && read < tidyStride; read += mostAhead {
+	for read := 0; l.filtered && s.Terms().filters() && read < tidyStride; read += mostAhead {
 		s.mu.Lock()
 		from := max(l.sifted, 1)
 		s.mu.Unlock()

@@ -3,6 +3,7 @@ package destination
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,6 +51,8 @@ func (t *Terms) compile() (err error) {
 	return err
 }
 
+func (t *Terms) filters() bool { return t.Selector != "" || t.Skip != "" || len(t.Earlier) > 0 }
+
 // NonDurable ends the key of a subscription that is not durable.
 const NonDurable = "~"
 
@@ -79,6 +82,10 @@ func (d *Destination) loadSubscriptions() error {
 		if err != nil {
 			return fmt.Errorf("the saved %s: %w", key, err)
 		}
+		for _, earlier := range terms.Earlier {
+			// A log in memory has started over.
+			maps.DeleteFunc(earlier.Through, func(log string, _ uint64) bool { return strings.HasSuffix(log, store.Volatile) })
+		}
 		d.adopt(terms)
 	}
 	// A deleted subscription leaves a cursor in the logs that were out of use,
@@ -104,8 +111,8 @@ func (d *Destination) adopt(terms Terms) *Subscription {
 
 // Subscribe returns a queue's subscription, or the one to a topic that terms
 // name, which it makes if need be. A new durable one outlives a crash once the
-// store has synced. A listener's terms replace the subscription's, and must be
-// given before it has consumers; a receiver's must agree with them.
+// store has synced. A listener's terms replace the subscription's; a receiver's
+// must agree with them.
 func (d *Destination) Subscribe(terms Terms) (*Subscription, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -116,24 +123,13 @@ func (d *Destination) Subscribe(terms Terms) (*Subscription, error) {
 		return nil, control.Errorf(control.ErrInvalid, "selector: %w", err)
 	}
 	subscription := d.subscriptions[terms.key()]
-	switch {
-	case subscription == nil:
-		for key := range d.subscriptions {
-			if strings.EqualFold(key, terms.key()) {
-				return nil, control.Errorf(control.ErrConflict, "%s has the subscription %q, which differs from %q only in letter case", d.Ref, key, terms.Name)
-			}
+	if subscription == nil {
+		if err := d.checkName(terms); err != nil {
+			return nil, err
 		}
 		subscription = d.adopt(terms)
-	case !terms.Configured:
-		if terms.Selector != "" && terms.Selector != subscription.Selector {
-			return nil, control.Errorf(control.ErrConflict, "the subscription %q has the selector %q: give the same one, or none", terms.Name, subscription.Selector)
-		}
-		return subscription, nil
-	case terms.Selector != subscription.Selector || terms.Skip != subscription.Skip || !subscription.Configured:
-		terms.Earlier = subscription.retire()
-		subscription = d.adopt(terms)
-	default:
-		return subscription, nil
+	} else if changed, err := subscription.change(&terms); !changed {
+		return subscription, err
 	}
 	if terms.Durable {
 		saved, _ := json.Marshal(terms) // It holds only numbers and strings.
@@ -142,17 +138,45 @@ func (d *Destination) Subscribe(terms Terms) (*Subscription, error) {
 	return subscription, nil
 }
 
-// retire returns the filters that still judge what the subscription has pending.
-func (s *Subscription) retire() []Filter {
-	if s.store.Backlog(s.Cursors()...).Messages == 0 {
-		return nil
+// CheckName returns the error that Subscribe would give for the name in terms.
+func (d *Destination) CheckName(terms Terms) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.checkName(terms)
+}
+
+func (d *Destination) checkName(terms Terms) error {
+	for key := range d.subscriptions {
+		if key != terms.key() && strings.EqualFold(key, terms.key()) {
+			return control.Errorf(control.ErrConflict, "%s has the subscription %q, which differs from %q only in letter case", d.Ref, key, terms.Name)
+		}
 	}
-	current := s.Filter
-	current.Through = map[string]uint64{}
+	return nil
+}
+
+// change gives the subscription a listener's terms, and says whether they differ.
+func (s *Subscription) change(terms *Terms) (bool, error) {
+	old := s.Terms()
+	switch {
+	case !terms.Configured && terms.Selector != "" && terms.Selector != old.Selector:
+		return false, control.Errorf(control.ErrConflict, "the subscription %q has the selector %q: give the same one, or none", terms.Name, old.Selector)
+	case !terms.Configured, old.Configured && terms.Selector == old.Selector && terms.Skip == old.Skip:
+		return false, nil
+	}
+	if terms.Skip != "" {
+		s.destination.namesSender.Store(true)
+	}
+	retired := old.Filter
+	retired.Through = map[string]uint64{}
 	for _, lane := range s.lanes {
-		current.Through[lane.cursor.Log().Name()] = lane.cursor.Log().Last()
+		retired.Through[lane.cursor.Log().Name()] = lane.cursor.Log().Last()
 	}
-	return append(s.Earlier, current)
+	// Only those are kept that still judge what is pending.
+	terms.Earlier = slices.DeleteFunc(append(slices.Clone(old.Earlier), retired), func(f Filter) bool {
+		return !slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.filtered && l.cursor.Floor() < f.Through[l.cursor.Log().Name()] })
+	})
+	s.terms.Store(terms)
+	return true, nil
 }
 
 // Unsubscribe removes a subscription to a topic with what it has pending,

@@ -53,10 +53,9 @@ func (s *Subscription) view(chosen *selector.Selector) *view {
 		for i := range v.buffers {
 			v.buffers[i].next = 1
 		}
-		set := s.destination.set
 		var ctx context.Context
-		ctx, v.close = context.WithCancel(set.ctx)
-		set.workers.Go(func() { v.fill(ctx) })
+		ctx, v.close = context.WithCancel(s.destination.ctx)
+		s.destination.workers.Go(func() { v.fill(ctx) })
 		s.views[chosen.String()] = v
 	}
 	return v

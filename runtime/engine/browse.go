@@ -63,6 +63,8 @@ func (e *Engine) Browse(ctx context.Context, filter control.Filter) iter.Seq2[co
 // Purge implements control.Daemon. The destination's listeners pause
 // meanwhile, so that none keeps a message, or waits for one that is gone.
 func (e *Engine) Purge(ctx context.Context, filter control.Filter) (int, error) {
+	e.changing.RLock()
+	defer e.changing.RUnlock()
 	_, holders, err := e.unfinished(filter)
 	if err != nil {
 		return 0, err

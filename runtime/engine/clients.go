@@ -58,7 +58,7 @@ var subscriptionName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
 
 // Receive implements control.Daemon.
 func (e *Engine) Receive(ctx context.Context, request control.Receive) ([]control.Delivery, error) {
-	if e.stopping.Load() {
+	if e.stopping() {
 		return nil, control.ErrStopping
 	}
 	d, err := e.destinations.Get(request.From)
@@ -102,7 +102,7 @@ func parseSelector(text string) (*selector.Selector, error) {
 }
 
 func (e *Engine) listenersOf(subscription *destination.Subscription) (found []*owner) {
-	for _, own := range e.owners {
+	for _, own := range e.owners() {
 		if own.subscription.Load() == subscription {
 			found = append(found, own)
 		}

@@ -53,6 +53,8 @@ func (e *Engine) PurgeDeadLetters(ctx context.Context, filter control.Filter) (i
 // Replay implements control.Daemon. Dead letters whose owner, destination or
 // subscription is gone stay, and the error says so.
 func (e *Engine) Replay(ctx context.Context, filter control.Filter) (count int, err error) {
+	e.changing.RLock()
+	defer e.changing.RUnlock()
 	places, err := e.graves(filter.Of)
 	if err != nil {
 		return 0, err
@@ -77,7 +79,7 @@ func (e *Engine) Replay(ctx context.Context, filter control.Filter) (count int, 
 }
 
 func (e *Engine) replay(of model.Ref, claims []store.Claim) (commits store.Commits, left []store.Claim) {
-	if own, ok := e.byRef[of]; ok {
+	if own, err := e.owner(of); err == nil {
 		return own.container.Replay(claims), nil
 	}
 	d, err := e.destinations.Get(of)

@@ -18,7 +18,7 @@ var shownSettings = []string{"listen", "path", "paths", "schedule", "timezone", 
 
 // Flows implements control.Daemon.
 func (e *Engine) Flows() control.Flows {
-	definition := e.options.Definition
+	definition := e.Definition()
 	o := outliner{redact: e.redact, chains: map[string][]control.HandlerOutline{}}
 	flows := control.Flows{Destinations: []control.DestinationOutline{}, Owners: []control.OwnerOutline{}, Chains: o.chains}
 	for _, d := range definition.Destinations {

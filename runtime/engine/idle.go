@@ -25,7 +25,7 @@ func (e *Engine) AwaitIdle(ctx context.Context) error {
 		// The owners are looked at one after another, so a message could slip
 		// from one not yet seen to one already seen; but not unnoticed.
 		before, _ := e.store.Activity()
-		idle := e.destinations.Resting() && !slices.ContainsFunc(e.owners, (*owner).busy)
+		idle := e.destinations.Resting() && !slices.ContainsFunc(e.owners(), (*owner).busy)
 		if after, quiet := e.store.Activity(); !idle || !quiet || after != before {
 			tidied = false
 			continue
@@ -48,7 +48,7 @@ func (e *Engine) AwaitIdle(ctx context.Context) error {
 // flush completes some open groups, if there are any: first those of sources,
 // which may add to the others.
 func (e *Engine) flush() bool {
-	for _, own := range slices.Backward(e.owners) {
+	for _, own := range slices.Backward(e.owners()) {
 		if own.container.Flush() {
 			return true
 		}
@@ -68,7 +68,7 @@ func (o *owner) busy() bool {
 // Unfinished names the owners that keep the engine from being idle.
 func (e *Engine) Unfinished() string {
 	var busy []string
-	for _, own := range e.owners {
+	for _, own := range e.owners() {
 		if !own.busy() {
 			continue
 		}
@@ -84,7 +84,7 @@ func (e *Engine) Unfinished() string {
 // DeadLettered counts the dead letters made since the engine began.
 func (e *Engine) DeadLettered() int64 {
 	total := e.destinations.Expired()
-	for _, own := range e.owners {
+	for _, own := range e.owners() {
 		total += own.container.DeadLettered()
 	}
 	return total

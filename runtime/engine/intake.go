@@ -20,6 +20,7 @@ const positionKey = "position:"
 // intake runs a source or trigger. Its methods are called under owner.mu.
 type intake struct {
 	owner   *owner
+	kind    source.Type
 	source  source.Source
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -31,22 +32,26 @@ type intake struct {
 	timed  atomic.Pointer[source.Timed]
 }
 
-func (i *intake) open() (err error) {
+func newIntake(o *owner, config *Config) (*intake, error) {
+	types := config.Sources
+	if o.Ref.Kind() == model.KindTrigger {
+		types = config.Triggers
+	}
+	kind, known := types[o.Type]
+	if !known {
+		return nil, fmt.Errorf("there is no %s %q", o.Ref.Kind(), o.Type)
+	}
+	return &intake{owner: o, kind: kind}, nil
+}
+
+func (i *intake) open() error {
 	if i.source != nil {
 		return nil
 	}
-	options := i.owner.engine.options
-	types := options.Sources
-	if i.owner.Ref.Kind() == model.KindTrigger {
-		types = options.Triggers
-	}
-	kind, known := types[i.owner.Type]
-	if !known {
-		return fmt.Errorf("there is no %s %q", i.owner.Ref.Kind(), i.owner.Type)
-	}
-	env := i.owner.env()
-	env.UntilIdle = options.UntilIdle
-	opened, err := kind.New(source.Env{Env: env, Store: i.owner.engine.store, Backlog: i.owner.backlog}, i.owner.Config)
+	o := i.owner
+	env := source.Env{Env: o.env(), Leaving: &o.leaving, Store: o.engine.store, Backlog: o.backlog}
+	env.UntilIdle = o.engine.options.UntilIdle
+	opened, err := i.kind.New(env, o.Config)
 	if err == nil {
 		i.source = opened
 	}
@@ -55,7 +60,7 @@ func (i *intake) open() (err error) {
 
 func (i *intake) start() {
 	var ctx context.Context
-	ctx, i.cancel = context.WithCancel(i.owner.engine.work)
+	ctx, i.cancel = context.WithCancel(i.owner.work)
 	i.awaited.Store(i.source.Finite())
 	i.finished.Store(false)
 	if waiter, ok := i.source.(source.Waiter); ok {

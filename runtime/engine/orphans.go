@@ -23,7 +23,7 @@ func (e *Engine) estates() map[string]*estate {
 	estates := map[string]*estate{}
 	of := func(path string) *estate {
 		name, _, _ := strings.Cut(path, "/")
-		if _, err := e.destinations.Get(model.Ref(name)); err == nil || e.byRef[model.Ref(name)] != nil {
+		if e.configured(model.Ref(name)) {
 			return &estate{}
 		}
 		if estates[name] == nil {
@@ -41,7 +41,16 @@ func (e *Engine) estates() map[string]*estate {
 			found.keys = append(found.keys, key)
 		}
 	}
+	// A block that has come and gone in this run may have stored nothing.
+	maps.DeleteFunc(estates, func(_ string, found *estate) bool {
+		return len(found.keys) == 0 && !slices.ContainsFunc(found.logs, func(log *store.Log) bool { return log.Last() > 0 })
+	})
 	return estates
+}
+
+func (e *Engine) configured(ref model.Ref) bool {
+	_, err := e.destinations.Get(ref)
+	return err == nil || e.roster.Load().byRef[ref] != nil
 }
 
 func (e *Engine) orphans() []control.Orphan {
@@ -62,7 +71,7 @@ func (e *Engine) orphans() []control.Orphan {
 	}
 	for _, d := range e.destinations.All() {
 		for _, s := range d.Subscriptions() {
-			if s.Configured && s.Durable && len(e.listenersOf(s)) == 0 {
+			if s.Terms().Configured && s.Durable && len(e.listenersOf(s)) == 0 {
 				orphans = append(orphans, control.Orphan{Name: string(d.Ref) + "/" + s.Name, Messages: e.store.Backlog(s.Cursors()...).Messages})
 			}
 		}
@@ -72,13 +81,15 @@ func (e *Engine) orphans() []control.Orphan {
 
 // Delete implements control.Daemon.
 func (e *Engine) Delete(_ context.Context, name string) error {
+	e.changing.RLock()
+	defer e.changing.RUnlock()
 	ref, subscription, isSubscription := strings.Cut(name, "/")
 	d, err := e.destinations.Get(model.Ref(ref))
 	if err == nil && isSubscription && d.IsTopic() {
 		return e.unsubscribe(d, subscription)
 	}
-	if !isSubscription && (err == nil || e.byRef[model.Ref(ref)] != nil) {
-		return control.Errorf(control.ErrConflict, "%s is in the configuration: take it out and restart first, or purge its messages", ref)
+	if !isSubscription && e.configured(model.Ref(ref)) {
+		return control.Errorf(control.ErrConflict, "%s is in the configuration: take it out and reload first, or purge its messages", ref)
 	}
 	e.deleting.Lock()
 	defer e.deleting.Unlock()
@@ -98,7 +109,7 @@ func (e *Engine) unsubscribe(d *destination.Destination, name string) error {
 			continue
 		}
 		if listeners := e.listenersOf(subscription); len(listeners) > 0 {
-			return control.Errorf(control.ErrConflict, "%s has that subscription: take it out of the configuration and restart first, or purge its messages", listeners[0].Ref)
+			return control.Errorf(control.ErrConflict, "%s has that subscription: take it out of the configuration and reload first, or purge its messages", listeners[0].Ref)
 		}
 		return d.Unsubscribe(subscription)
 	}

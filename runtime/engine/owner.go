@@ -24,15 +24,27 @@ import (
 // owner is a listener, source or trigger, with its container.
 type owner struct {
 	*model.Owner
-	engine    *Engine
-	log       *slog.Logger
-	wave      int
-	chains    []*chain.Chain
+	engine *Engine
+	log    *slog.Logger
+	// digest is made when the first reload asks for it.
+	digester model.Digester
+	digest   model.Digest
+	// wanted says that it starts once it is installed.
+	wanted bool
+	chains []*chain.Chain
+	// parts are what install makes the container of.
+	parts     container.Config
 	container *container.Container
-	halting   atomic.Bool
-	// subscription is a listener's latest, and intake is set for the others.
+	// from and subscription, which is the latest, are a listener's. intake is
+	// set for the others.
+	from         *destination.Destination
 	subscription atomic.Pointer[destination.Subscription]
 	intake       *intake
+
+	// work ends when what it has in flight is to be cancelled.
+	work             context.Context
+	cancel           context.CancelFunc
+	halting, leaving atomic.Bool
 
 	// mu is held while the owner starts or stops.
 	mu      sync.Mutex
@@ -40,22 +52,42 @@ type owner struct {
 	feed    container.Feed
 }
 
+// newOwner returns the owner that is to replace old, which may be nil. One that
+// was started or stopped by hand stays so, unless its auto_start changes.
+func (e *Engine) newOwner(declared *model.Owner, digester model.Digester, old *owner) *owner {
+	o := &owner{Owner: declared, engine: e, log: e.options.Log.With("owner", string(declared.Ref)), digester: digester, wanted: declared.AutoStart}
+	o.work, o.cancel = context.WithCancel(e.work)
+	if old != nil && old.AutoStart == declared.AutoStart {
+		old.mu.Lock()
+		defer old.mu.Unlock()
+		o.wanted = old.running
+	}
+	return o
+}
+
+func (o *owner) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", o.Ref, err)
+}
+
 func (o *owner) env() api.Env {
 	daemon := o.engine.options.Definition.Daemon
 	return api.Env{Owner: string(o.Ref), Log: o.log, MaxMessageSize: daemon.MaxMessageSize, Tracing: daemon.Tracing != nil}
 }
 
-func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]destination.Cycle) (err error) {
-	e := o.engine
-	poster := e.destinations.Poster(o.Ref)
-	if o.Listener != nil {
-		poster.Cycle = cycles[o.Listener.From]
+// prepare does what can be refused. The owner that it replaces may be running.
+func (o *owner) prepare(ctx context.Context, config *Config, listing *destination.Listing) (err error) {
+	e, counts := o.engine, map[string]int{}
+	env := chain.Env{
+		Env: o.env(), Types: config.Handlers, Observers: e.options.Observers,
+		Destinations: e.destinations, Listing: listing, Poster: e.destinations.Poster(o.Ref), Store: e.store,
+		Count: func(name string) int {
+			counts[name]++
+			return counts[name]
+		},
 	}
-	counts := map[string]int{}
-	env := chain.Env{Env: o.env(), Types: e.options.Handlers, Destinations: e.destinations, Poster: poster, Store: e.store, Count: func(name string) int {
-		counts[name]++
-		return counts[name]
-	}, Observers: e.options.Observers}
 	build := func(handlers []*model.Handler) (built *chain.Chain) {
 		if err == nil {
 			if built, err = chain.New(ctx, env, handlers); err == nil {
@@ -64,44 +96,71 @@ func (o *owner) prepare(ctx context.Context, cycles map[model.Ref]destination.Cy
 		}
 		return built
 	}
-	config := container.Config{
+	o.parts = container.Config{
 		Owner: o.Owner, Chain: build(o.Chain), OnError: build(o.OnError), Events: map[string]*chain.Chain{},
 		Exclusive: o.Ref.Kind() == model.KindTrigger && !trigger.Overlaps(o.Config), MaxMessageSize: env.MaxMessageSize,
-		Store: e.store, Wheel: e.options.Wheel, Destinations: e.destinations, Poster: poster, Log: o.log, Redact: e.redact,
+		Store: e.store, Wheel: e.options.Wheel, Destinations: e.destinations, Poster: env.Poster, Log: o.log, Redact: e.redact,
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Events)) {
-		config.Events[name] = build(o.Events[name])
+		o.parts.Events[name] = build(o.Events[name])
+	}
+	if err == nil && o.DeadLetter != "" {
+		o.parts.DeadQueue, err = listing.Get(o.DeadLetter)
 	}
 	if err != nil {
 		return err
 	}
-	e.showChains(&config)
-	o.container, err = container.New(ctx, config)
-	if err != nil || o.Listener != nil {
+	e.showChains(&o.parts)
+	if o.Listener != nil {
+		if o.from, err = listing.Get(o.Listener.From); err != nil {
+			return err
+		}
+		return o.from.CheckName(o.terms())
+	}
+	if o.intake, err = newIntake(o, config); err != nil || !o.wanted {
 		return err
 	}
-	if o.intake = (&intake{owner: o}); o.AutoStart {
-		return o.intake.open()
-	}
-	return nil
+	return o.intake.open()
 }
 
-// subscribe returns a listener's subscription, which it makes if need be.
-func (o *owner) subscribe() (*destination.Subscription, error) {
-	from, err := o.engine.destinations.Get(o.Listener.From)
-	if err != nil {
-		return nil, err
+// install takes over what is stored under the owner's name. old is the owner
+// that it replaces, which has stopped, or nil.
+func (o *owner) install(ctx context.Context, old *owner) (err error) {
+	if o.container, err = container.New(ctx, o.parts); err != nil {
+		return err
 	}
+	if old != nil {
+		o.container.Succeed(old.container)
+	}
+	if o.Listener != nil && (o.Listener.Durable || o.wanted) {
+		_, err = o.subscribe()
+	}
+	return err
+}
+
+func (o *owner) terms() destination.Terms {
 	terms := destination.Terms{Name: o.Listener.Subscription, Durable: o.Listener.Durable, Configured: true}
 	if terms.Selector = strings.TrimSpace(o.Listener.Selector); o.Listener.NoLocal {
 		terms.Skip = o.Ref
 	}
-	subscription, err := from.Subscribe(terms)
+	return terms
+}
+
+// subscribe returns a listener's subscription, which it makes if need be.
+func (o *owner) subscribe() (*destination.Subscription, error) {
+	subscription, err := o.from.Subscribe(o.terms())
 	if err == nil {
-		subscription.Hold(o.container)
+		subscription.Hold(o.Ref, o.container)
 		o.subscription.Store(subscription)
 	}
 	return subscription, err
+}
+
+// leaveSubscription ends one that is not durable, unless a listener shares it.
+func (o *owner) leaveSubscription() {
+	if subscription := o.subscription.Load(); subscription != nil && !subscription.Durable {
+		_ = o.from.Unsubscribe(subscription)
+	}
 }
 
 func (o *owner) attach() (feed container.Feed, err error) {
@@ -116,7 +175,9 @@ func (o *owner) attach() (feed container.Feed, err error) {
 		if feed.Subscription, err = o.subscribe(); err != nil {
 			return feed, err
 		}
-		feed.Consumer, _ = feed.Subscription.Consume(chosen)
+		if feed.Consumer, _ = feed.Subscription.Consume(chosen); o.from.Err() != nil {
+			return feed, o.from.Err()
+		}
 	}
 	return feed, nil
 }
@@ -124,7 +185,7 @@ func (o *owner) attach() (feed container.Feed, err error) {
 func (o *owner) start() (err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.engine.stopping.Load() {
+	if o.engine.stopping() {
 		return control.ErrStopping
 	}
 	if o.running && (o.intake == nil || !o.intake.finished.Load()) {
@@ -139,7 +200,7 @@ func (o *owner) start() (err error) {
 	if err != nil {
 		return err
 	}
-	o.container.Start(o.engine.work, o.feed)
+	o.container.Start(o.work, o.feed)
 	if o.running = true; o.intake != nil {
 		o.intake.start()
 	}
@@ -165,9 +226,8 @@ func (o *owner) halt() {
 	}
 	o.container.Stop()
 	o.feed.Consumer.Close()
-	if subscription := o.feed.Subscription; !subscription.Durable {
-		// It lives on if another listener shares it.
-		_ = subscription.Destination().Unsubscribe(subscription)
+	if !o.leaving.Load() { // Or its successor may go on with it.
+		o.leaveSubscription()
 	}
 }
 
@@ -179,12 +239,13 @@ func (o *owner) pause() (resume func()) {
 	return func() {
 		defer o.mu.Unlock()
 		if o.running {
-			o.container.Start(o.engine.work, o.feed)
+			o.container.Start(o.work, o.feed)
 		}
 	}
 }
 
 func (o *owner) close() (err error) {
+	o.cancel()
 	if o.intake != nil {
 		err = o.intake.close()
 	}
@@ -195,33 +256,4 @@ func (o *owner) close() (err error) {
 		return fmt.Errorf("closing %s: %s", o.Ref, o.engine.redact(err.Error()))
 	}
 	return nil
-}
-
-func (e *Engine) owner(ref model.Ref) (*owner, error) {
-	own, ok := e.byRef[ref]
-	if !ok {
-		return nil, control.Errorf(control.ErrNotFound, "there is no listener, source or trigger %q", ref)
-	}
-	return own, nil
-}
-
-// Start implements control.Daemon.
-func (e *Engine) Start(_ context.Context, ref model.Ref) error {
-	own, err := e.owner(ref)
-	if err != nil {
-		return err
-	}
-	if err = own.start(); err != nil && !errors.Is(err, control.ErrStopping) {
-		return control.Errorf(control.ErrConflict, "%s cannot start: %s", ref, e.redact(err.Error()))
-	}
-	return err
-}
-
-// Stop implements control.Daemon.
-func (e *Engine) Stop(_ context.Context, ref model.Ref) error {
-	own, err := e.owner(ref)
-	if err == nil {
-		own.stop()
-	}
-	return err
 }

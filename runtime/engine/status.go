@@ -10,24 +10,25 @@ import (
 
 // Status implements control.Daemon.
 func (e *Engine) Status(context.Context) (control.Status, error) {
+	r := e.roster.Load()
 	destinations := map[string]map[string]control.DestinationStatus{model.KindQueue: {}, model.KindTopic: {}}
 	for _, d := range e.destinations.All() {
 		destinations[d.Ref.Kind()][d.Ref.Name()] = d.Status()
 	}
 	owners := map[string]map[string]control.OwnerStatus{model.KindListener: {}, model.KindSource: {}, model.KindTrigger: {}}
-	for _, own := range e.owners {
+	for _, own := range r.owners {
 		owners[own.Ref.Kind()][own.Ref.Name()] = own.status()
 	}
 	plugins := map[string]api.PluginStatus{}
-	for name, report := range e.options.Plugins {
-		status := report()
+	for name, plugin := range r.Plugins {
+		status := plugin.Status()
 		status.LastError = e.redact(status.LastError)
 		plugins[name] = status
 	}
 	return control.Status{
 		StartedAt: e.startedAt, Queues: destinations[model.KindQueue], Topics: destinations[model.KindTopic],
 		Listeners: owners[model.KindListener], Sources: owners[model.KindSource], Triggers: owners[model.KindTrigger],
-		Plugins: plugins, Orphans: e.orphans(),
+		Plugins: plugins, Orphans: e.orphans(), Reload: e.lastReload.Load(),
 	}, nil
 }
 

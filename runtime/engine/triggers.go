@@ -15,6 +15,8 @@ import (
 
 // Fire implements control.Daemon.
 func (e *Engine) Fire(_ context.Context, ref model.Ref) error {
+	e.changing.RLock()
+	defer e.changing.RUnlock()
 	own, err := e.owner(ref)
 	if err != nil {
 		return err
@@ -35,7 +37,7 @@ func (e *Engine) Fire(_ context.Context, ref model.Ref) error {
 
 // backlog implements source.Env.Backlog for a trigger.
 func (o *owner) backlog(ctx context.Context, before time.Time) (working, stopped bool, err error) {
-	for _, listener := range o.engine.owners {
+	for _, listener := range o.engine.owners() {
 		if listener.Listener == nil || !listener.names(o.Ref) {
 			continue
 		}

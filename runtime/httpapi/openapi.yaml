@@ -147,6 +147,17 @@ paths:
     parameters: [*name]
     post: { summary: Have it run once now. The answer comes when the firing is on disk., responses: *done }
 
+  /v1/reload:
+    post:
+      summary: Read the configuration again. The answer comes when it is in force.
+      description: A configuration that cannot be used gives 409 with the reason, and changes nothing.
+      responses:
+        "200":
+          description: The blocks that were touched.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Changes" } }
+        default: *failure
+
   /v1/queues/{name}/tap: &tap
     parameters: [*name]
     get:
@@ -383,6 +394,14 @@ components:
         triggers: *owners
         plugins: { type: object, additionalProperties: { $ref: "#/components/schemas/PluginStatus" } }
         orphans: { type: array, items: { $ref: "#/components/schemas/Orphan" } }
+        reload: { $ref: "#/components/schemas/Reload" }
+    Reload:
+      type: object
+      description: How the last reload ended. With an error, the configuration before it is still in force.
+      properties: { at: { type: string, format: date-time }, error: *text }
+    Changes:
+      type: object
+      properties: { added: &names { type: array, items: *text }, changed: *names, removed: *names }
     DestinationStatus:
       type: object
       properties:

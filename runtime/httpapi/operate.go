@@ -22,6 +22,14 @@ func (s *Server) deleteOrphan(c *call) error {
 	return c.done(s.daemon.Delete(c.r.Context(), c.r.PathValue("orphan")))
 }
 
+func (s *Server) reload(c *call) error {
+	changes, err := s.daemon.Reload(c.r.Context())
+	if err != nil {
+		return err
+	}
+	return c.answer(http.StatusOK, changes)
+}
+
 func (s *Server) status(c *call) error {
 	status, err := s.daemon.Status(c.r.Context())
 	if err != nil {

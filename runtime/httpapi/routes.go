@@ -48,6 +48,7 @@ func routes() []route {
 		{pattern: "POST /v1/dead-letters/replay", serve: counted(control.Daemon.Replay), query: deadLetter},
 		{pattern: "DELETE /v1/orphans/{orphan...}", serve: (*Server).deleteOrphan},
 		{pattern: "POST /v1/triggers/{name}/fire", serve: (*Server).fire, kind: model.KindTrigger},
+		{pattern: "POST /v1/reload", serve: (*Server).reload},
 		{pattern: "GET /v1/status", serve: (*Server).status},
 		{pattern: "GET /v1/flows", serve: (*Server).flows},
 		{pattern: "GET /v1/openapi.yaml", serve: (*Server).describe},

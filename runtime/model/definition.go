@@ -76,6 +76,7 @@ type Daemon struct {
 	APITLS          *tlsconfig.Server `json:"api_tls" doc:"Makes the API answer over TLS alone."`
 	Probes          string            `json:"probes" doc:"A second address, with only /healthz, /readyz and /metrics. It needs no token, and has no TLS."`
 	ShutdownTimeout time.Duration     `json:"shutdown_timeout" default:"25s" min:"1ms" doc:"How long a stop waits for work in flight before it cancels it."`
+	Drain           bool              `json:"drain" default:"false" doc:"Whether a stop first lets the listeners empty their queues, for up to four fifths of shutdown_timeout."`
 	MaxMessageSize  api.Size          `json:"max_message_size" default:"8MiB" min:"1" max:"31MiB" doc:"The largest payload. A larger one is refused."`
 	LogLevel        string            `json:"log_level" default:"info" enum:"debug,info,warn,error" doc:"The least level that is logged."`
 	LogFormat       string            `json:"log_format" default:"text" enum:"text,json" doc:"How log lines are written to standard error."`

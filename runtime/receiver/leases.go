@@ -67,6 +67,10 @@ func (l *Leases) Receive(ctx context.Context, from *destination.Subscription, ch
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if err := from.Destination().Err(); err != nil {
+		from.Release(claims)
+		return nil, err
+	}
 	deliveries, receipts, batch := make([]control.Delivery, len(claims)), make([]string, len(claims)), rand.Text()
 	for i, claim := range claims {
 		receipts[i] = batch + "-" + strconv.Itoa(i)
@@ -159,6 +163,19 @@ func (l *Leases) Ack(_ context.Context, receipts []string) error {
 // Nack gives messages back.
 func (l *Leases) Nack(_ context.Context, receipts []string) error {
 	return l.giveBack(l.end(receipts, nil))
+}
+
+// Revoke ends the leases on the messages of destinations that are closed.
+func (l *Leases) Revoke() {
+	var receipts []string
+	l.mu.Lock()
+	for receipt, lease := range l.byReceipt {
+		if lease.from.Destination().Err() != nil {
+			receipts = append(receipts, receipt)
+		}
+	}
+	l.mu.Unlock()
+	_ = l.giveBack(l.end(receipts, nil)) // Some may have ended by now.
 }
 
 // Extend makes leases end that long from now.

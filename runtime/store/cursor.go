@@ -113,6 +113,13 @@ func (c *Cursor) Log() *Log { return c.log }
 // Name returns the cursor's name.
 func (c *Cursor) Name() string { return c.name }
 
+// Floor returns the record up to which all are acknowledged.
+func (c *Cursor) Floor() uint64 {
+	c.log.store.mu.Lock()
+	defer c.log.store.mu.Unlock()
+	return c.floor
+}
+
 // Remove drops the cursor, and with it the records that only it has pending.
 func (c *Cursor) Remove() {
 	c.log.store.mu.Lock()

@@ -86,6 +86,9 @@ func (s *Store) Close() error {
 	return err
 }
 
+// Fail makes the store fail, as when what it holds cannot be used.
+func (s *Store) Fail(cause error) { s.fail(cause) }
+
 // Failed is closed when the store has failed, or closed. Err then says why.
 func (s *Store) Failed() <-chan struct{} { return s.ctx.Done() }
 

@@ -98,7 +98,7 @@ func (w *world) done(err error) bool {
 }
 
 func (w *world) options(f flow) engine.Options {
-	options := engine.Options{Handlers: map[string]chain.Type{}, Log: slog.New(slog.DiscardHandler)}
+	options := engine.Options{Config: engine.Config{Handlers: map[string]chain.Type{}}, Log: slog.New(slog.DiscardHandler)}
 	load := loader.Options{Paths: []string{filepath.Join(w.dir, "flow.hcl")}}
 	for _, kind := range []chain.Type{
 		messaging.Send(), chain.Adapt(mapping.Set()),

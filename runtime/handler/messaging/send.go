@@ -51,7 +51,7 @@ func targetsOf(env chain.Env, handler *model.Handler) (targets, error) {
 		if kind := ref.Kind(); kind != model.KindQueue && kind != model.KindTopic {
 			continue
 		}
-		d, err := env.Destinations.Get(ref)
+		d, err := env.Listing.Get(ref)
 		if err != nil {
 			return nil, err
 		}

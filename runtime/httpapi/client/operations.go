@@ -116,6 +116,12 @@ func (c *Client) Start(ctx context.Context, owner model.Ref) error {
 	return c.do(ctx, request{method: http.MethodPost, path: pathOf(owner) + "/start"}, nil)
 }
 
+// Reload has the daemon read its configuration again.
+func (c *Client) Reload(ctx context.Context) (changes control.Changes, err error) {
+	err = c.do(ctx, request{method: http.MethodPost, path: "/v1/reload"}, &changes)
+	return changes, err
+}
+
 // Fire has a trigger run once now.
 func (c *Client) Fire(ctx context.Context, trigger model.Ref) error {
 	if trigger.Kind() != model.KindTrigger {

@@ -204,6 +204,12 @@ func (d *Daemon) Fire(_ context.Context, trigger model.Ref) error {
 	return find(trigger)
 }
 
+// Reload implements control.Daemon.
+func (d *Daemon) Reload(context.Context) (control.Changes, error) {
+	defer d.enter("reload", "")()
+	return control.Changes{Added: []string{"queue.a", "queue.b"}, Changed: []string{"listener.price"}, Removed: []string{}}, nil
+}
+
 // Stop implements control.Daemon.
 func (d *Daemon) Stop(_ context.Context, owner model.Ref) error {
 	defer d.enter("stop", owner)()

@@ -11,7 +11,7 @@ import (
 // Unbound returns an http source for a flow's test. It has no port and no TLS,
 // and takes its requests through the handler.
 func Unbound(env source.Env, config api.Config) (source.Source, http.Handler, error) {
-	r, err := newRoute(env.Env, config)
+	r, err := newRoute(env, config)
 	if err != nil {
 		return nil, nil, err
 	}
