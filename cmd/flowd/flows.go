@@ -80,12 +80,7 @@ func (f *flows) read(ctx context.Context, options loader.Options) (err error) {
 		_, err := selector.Parse(text)
 		return err
 	}
-	known.Plugin = func(declared *model.Plugin) (*api.Offer, error) {
-		if err := f.launch(ctx, declared, f.earlier[declared.Name]); err != nil {
-			return nil, err
-		}
-		return f.plugins[declared.Name].Offer(), nil
-	}
+	known.Plugin = func(declared *model.Plugin) (*api.Offer, error) { return f.launch(ctx, declared) }
 	f.definition, err = loader.Load(options)
 	return err
 }

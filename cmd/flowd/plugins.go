@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"sync"
 
+	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/plugins/host"
 	"github.com/flowd/flowd/runtime/logging"
 	"github.com/flowd/flowd/runtime/model"
@@ -23,8 +24,16 @@ type plugin struct {
 	log *logging.Log
 }
 
-// launch starts a plugin, unless the flows before these have it running just so.
-func (f *flows) launch(ctx context.Context, declared *model.Plugin, earlier *plugin) (err error) {
+// launch returns what a plugin offers. It starts the plugin, unless the flows
+// before these have it running just so.
+func (f *flows) launch(ctx context.Context, declared *model.Plugin) (*api.Offer, error) {
+	if err := f.startPlugin(ctx, declared, f.earlier[declared.Name]); err != nil {
+		return nil, err
+	}
+	return f.plugins[declared.Name].Offer(), nil
+}
+
+func (f *flows) startPlugin(ctx context.Context, declared *model.Plugin, earlier *plugin) (err error) {
 	options := host.Options{
 		Name: declared.Name, Command: declared.Command, Dir: declared.Dir, Env: declared.Env,
 		SHA256: declared.SHA256, Instances: declared.Instances,
@@ -58,7 +67,7 @@ func (f *flows) configurePlugins(ctx context.Context) error {
 			continue
 		case model.Digest{}:
 		default:
-			err = f.launch(ctx, declared, nil)
+			err = f.startPlugin(ctx, declared, nil)
 		}
 		if p := f.plugins[declared.Name]; err == nil {
 			p.log.Configure(f.definition.Daemon, f.definition.Secrets)
