@@ -18,12 +18,7 @@ const (
 )
 
 // Destinations lists the queues and topics, sorted by name.
-func (e *Engine) Destinations() (declared []*model.Destination) {
-	for _, d := range e.destinations.All() {
-		declared = append(declared, d.Destination)
-	}
-	return declared
-}
+func (e *Engine) Destinations() []*model.Destination { return e.Definition().Destinations }
 
 // Follow joins the non-durable subscription of that name, and makes it if need
 // be. run, which must be called, hands each message to deliver at most once,
