@@ -207,8 +207,14 @@ func (l *loader) decodeAttribute(b *body, attribute *hclsyntax.Attribute, field 
 	if mixed {
 		l.classify(attribute.Expr, true)
 	}
+	known := len(l.diags)
 	program, ok := l.compile(attribute.Expr, b.scope, perMessage, field.Secret)
 	if !ok {
+		for _, diag := range l.diags[known:] {
+			if field.Instead != "" && diag.Summary == "Not available here" {
+				diag.Detail += fmt.Sprintf(" Put what differs in %s.", field.Instead)
+			}
+		}
 		b.bad[name] = true
 		return
 	}

@@ -84,6 +84,7 @@ func fieldsOf(config reflect.Type) []Field {
 			Required: slices.Contains(flags, "required"),
 			Secret:   slices.Contains(flags, "secret"),
 			Fixed:    slices.Contains(flags, "fixed"),
+			Instead:  member.Tag.Get("instead"),
 			Path:     slices.Contains(flags, "path"),
 			Enum:     tagList(member, "enum"),
 			Min:      member.Tag.Get("min"),

@@ -71,6 +71,9 @@ type Field struct {
 	// Fixed forbids a per-message expression. Settings inside blocks, and
 	// those of anything but a handler, are always fixed.
 	Fixed bool `json:"fixed,omitempty"`
+	// Instead names the setting that takes the per-message parts which a Fixed
+	// one cannot, for the load error to point to.
+	Instead string `json:"instead,omitempty"`
 	// Path makes a relative path start at the flow file that names it.
 	Path bool `json:"path,omitempty"`
 	// Enum lists the values that a string may have.

@@ -30,7 +30,7 @@ func Bin(name string) string { return filepath.Join(os.Getenv(binEnv), name) }
 
 // Main builds flowd and the example plugins, with the race detector if the
 // tests have it, runs the tests, and checks that they leave no goroutine.
-// more maps the names of further programs to their packages.
+// more maps the names of further programs to their packages; "" leaves one out.
 func Main(m *testing.M, more map[string]string) {
 	dir, err := os.MkdirTemp("", "flowd-bin")
 	if err == nil {
@@ -54,6 +54,7 @@ func build(dir string, more map[string]string) error {
 		"flowd-plugin-upper":  "./examples/plugins/upper",
 	}
 	maps.Copy(programs, more)
+	maps.DeleteFunc(programs, func(_, source string) bool { return source == "" })
 	flags := []string{"build", "-ldflags=-w"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		flags = append(flags, "-race")

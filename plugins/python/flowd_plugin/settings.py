@@ -39,16 +39,18 @@ def setting(
     max: int | float | str | None = None,
     refs: Sequence[str] = (),
     excludes: Sequence[str] = (),
+    instead: str = "",
 ) -> Any:
     """Declares a field of a settings dataclass. One with no default is required.
 
     `secret` keeps the value out of logs, `fixed` forbids a per-message expression, and `path` makes a relative path
     start at the flow file. `choice` makes a dataclass of optional dataclasses a labelled block. `min` and `max` are
     spelled as in a flow ("1s"). `refs` makes a string a reference to a block of these kinds, and `excludes` names
-    the settings that cannot be given beside this one.
+    the settings that cannot be given beside this one. `instead` names the setting that takes the per-message parts
+    which a fixed one cannot.
     """
     facts = {"doc": doc, "secret": secret, "fixed": fixed, "path": path, "choice": choice}
-    facts |= {"refs": list(refs), "excludes": list(excludes)}
+    facts |= {"refs": list(refs), "excludes": list(excludes), "instead": instead}
     facts |= {name: str(bound) for name, bound in (("min", min), ("max", max)) if bound is not None}
     if default is dataclasses.MISSING:
         return dataclasses.field(metadata=facts, kw_only=True)

@@ -38,12 +38,19 @@ func Check(component api.Component, given Settings) error {
 	return err
 }
 
+// Config returns the checked config of a component, for a test that starts it
+// itself. perMessage names the settings that each call will bring.
+func Config(t testing.TB, component api.Component, given Settings, perMessage ...string) api.Config {
+	t.Helper()
+	config, err := settings.Config(component, given, perMessage...)
+	must(t, err)
+	return config
+}
+
 // Configure checks and sets the plugin's config block.
 func Configure(t testing.TB, plugin sdk.Plugin, given Settings) {
 	t.Helper()
-	config, err := settings.Config(plugin.Offer().Config, given)
-	must(t, err)
-	must(t, plugin.Configure(config))
+	must(t, plugin.Configure(Config(t, plugin.Offer().Config, given)))
 }
 
 // Conform runs the suite of `flowd plugin check`. A check that fails fails the
