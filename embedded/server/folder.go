@@ -14,15 +14,39 @@ import (
 )
 
 // FormatVersion is the version of what flowd keeps in a data folder. It goes
-// up whenever an older flowd could misread a folder.
+// up whenever an older flowd could misread a folder, and backup.Version with it.
 const FormatVersion = 1
+
+const lockFile = "lock"
+
+// What a data folder has with no store in it, and what a store adds.
+var (
+	bareEntries  = []string{lockFile, restoringFile, "lost+found"}
+	storeEntries = []string{"jetstream", unfinishedFolder, "format", "format.new"}
+)
 
 // claimFolder makes the data folder if need be, locks it, and checks its format.
 func claimFolder(dir string) (*flock.Flock, error) {
+	lock, err := lockFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	if exists(filepath.Join(dir, restoringFile)) {
+		err = fmt.Errorf("a restore into the data folder %s did not finish: run flowd restore again", dir)
+	} else {
+		err = prepareFolder(dir)
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	return lock, nil
+}
+
+func lockFolder(dir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the data folder: %w", err)
 	}
-	lock := flock.New(filepath.Join(dir, "lock"))
+	lock := flock.New(filepath.Join(dir, lockFile))
 	locked, err := lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the data folder: %w", err)
@@ -30,13 +54,14 @@ func claimFolder(dir string) (*flock.Flock, error) {
 	if !locked {
 		return nil, fmt.Errorf("the data folder %s is in use by another flowd: stop that one, or choose another folder with --data-dir", dir)
 	}
-	if err = checkFormat(dir); err == nil {
-		err = keepPrivate(dir)
-	}
-	if err != nil {
-		return nil, errors.Join(err, lock.Unlock())
-	}
 	return lock, nil
+}
+
+func prepareFolder(dir string) error {
+	if err := checkFormat(dir); err != nil {
+		return err
+	}
+	return keepPrivate(dir)
 }
 
 // keepPrivate closes the store to other users, however the folder was made or
@@ -48,7 +73,7 @@ func keepPrivate(dir string) error {
 	}
 	entries, err := os.ReadDir(dir)
 	foreign := func(entry fs.DirEntry) bool {
-		return !slices.Contains([]string{"format", "jetstream", "lock", "lost+found"}, entry.Name())
+		return !slices.Contains(slices.Concat(bareEntries, storeEntries), entry.Name())
 	}
 	if err == nil && !slices.ContainsFunc(entries, foreign) {
 		_ = os.Chmod(dir, 0o700) // The root of a volume may belong to someone else.

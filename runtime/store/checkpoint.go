@@ -28,6 +28,8 @@ type savedLog struct {
 	Bytes    int64                  `json:"bytes"`
 	Expiring uint64                 `json:"expiring,omitempty"`
 	Cursors  map[string]savedCursor `json:"cursors,omitempty"`
+	// Base is what the log's sequences are ahead of its stream's, after a restore.
+	Base uint64 `json:"base,omitempty"`
 	// Deleted is set while the log's stream is being removed.
 	Deleted bool `json:"deleted,omitempty"`
 }
@@ -53,6 +55,8 @@ type checkpoints struct {
 	next   *Commit
 	wake   chan struct{}
 	urgent chan struct{}
+	// between takes what is to run between checkpoints.
+	between chan func()
 
 	stream  broker.Stream
 	written int // bytes since all values were
@@ -63,6 +67,7 @@ func newCheckpoints() checkpoints {
 		values: map[string][]byte{}, changed: map[string][]byte{},
 		dirty: map[*Log]struct{}{}, untrimmed: map[*Log]uint64{},
 		next: &Commit{done: make(chan struct{})}, wake: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		between: make(chan func()),
 	}
 }
 
@@ -115,6 +120,8 @@ func (s *Store) keepCheckpoints() {
 			}
 		case <-c.urgent:
 			err = s.checkpoint()
+		case run := <-c.between:
+			run()
 		case <-save:
 			save, err = nil, s.checkpoint()
 		case <-trim:
@@ -183,8 +190,8 @@ func size(values map[string][]byte) (total int) {
 	return total
 }
 
-func (l *Log) save() []byte {
-	saved := savedLog{Last: l.Last(), Bytes: l.bytes, Expiring: l.expiries.last, Cursors: map[string]savedCursor{}}
+func (l *Log) state() savedLog {
+	saved := savedLog{Last: l.Last(), Bytes: l.bytes, Expiring: l.expiries.last, Base: l.base, Cursors: map[string]savedCursor{}}
 	for name, cursor := range l.cursors {
 		if !cursor.durable {
 			continue
@@ -202,14 +209,16 @@ func (l *Log) save() []byte {
 		}
 		saved.Cursors[name] = state
 	}
-	value, _ := json.Marshal(saved) // It holds only numbers and strings.
+	return saved
+}
+
+func (l *Log) save() []byte {
+	value, _ := json.Marshal(l.state()) // It holds only numbers and strings.
 	return value
 }
 
-func (s *Store) saveValues(values map[string][]byte, whole bool) error {
+func encodeValues(values map[string][]byte) (records []*broker.Record, err error) {
 	const recordSize = 4 << 20
-	c := &s.checkpoints
-	var records []*broker.Record
 	keys := slices.Sorted(maps.Keys(values))
 	for len(keys) > 0 {
 		part := map[string][]byte{}
@@ -219,10 +228,21 @@ func (s *Store) saveValues(values map[string][]byte, whole bool) error {
 		}
 		body, err := json.Marshal(part)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		records = append(records, &broker.Record{Body: body})
-		c.written += len(body)
+	}
+	return records, nil
+}
+
+func (s *Store) saveValues(values map[string][]byte, whole bool) error {
+	c := &s.checkpoints
+	records, err := encodeValues(values)
+	if err != nil {
+		return err
+	}
+	for _, record := range records {
+		c.written += len(record.Body)
 	}
 	last, err := c.stream.Append(s.ctx, records, true)
 	if err != nil || !whole {
@@ -232,7 +252,8 @@ func (s *Store) saveValues(values map[string][]byte, whole bool) error {
 	return c.stream.Trim(s.ctx, last-uint64(len(records)))
 }
 
-// trim drops the records that, as of the last checkpoint, no cursor needs.
+// trim drops the records that, as of the last checkpoint, no cursor needs, and
+// no snapshot.
 func (s *Store) trim() error {
 	s.mu.Lock()
 	floors := s.checkpoints.untrimmed
@@ -241,6 +262,9 @@ func (s *Store) trim() error {
 	for log, floor := range floors {
 		s.mu.Lock()
 		stream := log.stream
+		if log.held > 0 && floor >= log.held {
+			s.checkpoints.untrimmed[log], floor = floor, log.held-1
+		}
 		log.trimmed = floor
 		s.mu.Unlock()
 		if err := stream.Trim(s.ctx, floor); err != nil {

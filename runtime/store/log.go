@@ -26,6 +26,8 @@ type Log struct {
 	stream   broker.Stream // nil until the first append
 	bytes    int64         // of every payload up to last
 	trimmed  uint64
+	base     uint64 // see savedLog
+	held     uint64 // the first record that a snapshot needs, or 0
 	cursors  map[string]*Cursor
 	fleeting bool
 	// latest says that each record replaces the one before.

@@ -37,6 +37,9 @@ func (s *Store) recover(ctx context.Context) error {
 		if log.stream, err = s.broker.Open(ctx, name, false); err != nil {
 			return err
 		}
+		if log.base > 0 {
+			log.stream = rebased{log.stream, log.base}
+		}
 	}
 	crashed := s.checkpoints.values[runningKey] != nil
 	for _, log := range s.Logs("") {
@@ -81,7 +84,7 @@ func (s *Store) loadLog(ctx context.Context, name string, value []byte) error {
 	}
 	log := s.log(name)
 	log.last.Store(saved.Last)
-	log.bytes, log.expiries.last = saved.Bytes, saved.Expiring
+	log.bytes, log.expiries.last, log.base = saved.Bytes, saved.Expiring, saved.Base
 	for name, state := range saved.Cursors {
 		cursor := log.addCursor(name)
 		cursor.floor, cursor.bytes, cursor.suspect = state.Floor, state.Bytes, state.Suspect

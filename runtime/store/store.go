@@ -50,6 +50,7 @@ type Store struct {
 	cached int
 
 	checkpoints checkpoints
+	snapshot    *Snapshot
 }
 
 // Open recovers what the broker holds.
@@ -138,13 +139,14 @@ func (s *Store) Logs(prefix string) []*Log {
 	return logs
 }
 
-// Delete removes logs that are no longer in use, with their records.
+// Delete removes logs that are no longer in use, with their records. It waits
+// for a snapshot that needs those.
 func (s *Store) Delete(logs []*Log) error {
 	// The logs' records may hold acknowledgements that are saved nowhere else.
 	if err := s.Sync(); err != nil {
 		return err
 	}
-	s.mu.Lock()
+	s.lockUnheld(logs)
 	for _, log := range logs {
 		for _, cursor := range log.cursors {
 			cursor.remove()
