@@ -74,8 +74,9 @@ func (t *trigger) Next(after time.Time) time.Time {
 // watch is the state of one call of Run.
 type watch struct {
 	*trigger
-	// latest has the record that armed each key, as of the one before head.
-	latest map[key]uint64
+	// latest has the record that armed each key, as of the one before head. The
+	// low half of a sequence is enough to tell one key's records apart.
+	latest map[key]uint32
 	head   uint64
 	// ahead are the oldest pending records, and tail is the one after them.
 	ahead []*broker.Record
@@ -89,7 +90,7 @@ func keyOf(record *broker.Record) (k key) {
 
 func (t *trigger) Run(ctx context.Context, inlet source.Inlet) error {
 	defer t.cursor.Log().Watch(t.wake)()
-	w := &watch{trigger: t, latest: map[key]uint64{}, head: 1, tail: 1}
+	w := &watch{trigger: t, latest: map[key]uint32{}, head: 1, tail: 1}
 	began, excused := t.wheel.Now(), false
 	for ctx.Err() == nil {
 		// Whatever was stored before now is known by the time that it is used.
@@ -128,6 +129,11 @@ func (t *trigger) awaitBacklog(ctx context.Context, before time.Time) (bool, err
 
 func (w *watch) due(record *broker.Record) time.Time { return record.Until.Add(w.after) }
 
+func (w *watch) isLatest(k key, record *broker.Record) bool {
+	seq, armed := w.latest[k]
+	return armed && seq == uint32(record.Seq)
+}
+
 func (w *watch) catchUp(ctx context.Context) error {
 	last := w.cursor.Log().Last()
 	for records, err := range w.cursor.Scan(ctx, store.Span{From: w.head, To: last}) {
@@ -138,7 +144,7 @@ func (w *watch) catchUp(ctx context.Context) error {
 			if record.ID == "" {
 				delete(w.latest, keyOf(record))
 			} else {
-				w.latest[keyOf(record)] = record.Seq
+				w.latest[keyOf(record)] = uint32(record.Seq)
 			}
 		}
 		w.armed.Store(int64(len(w.latest)))
@@ -152,7 +158,7 @@ func (w *watch) catchUp(ctx context.Context) error {
 func (w *watch) nextArmed(ctx context.Context) (_ *broker.Record, err error) {
 	for {
 		var passed []store.Claim
-		for len(w.ahead) > 0 && w.latest[keyOf(w.ahead[0])] != w.ahead[0].Seq {
+		for len(w.ahead) > 0 && !w.isLatest(keyOf(w.ahead[0]), w.ahead[0]) {
 			passed, w.ahead = append(passed, store.Claim{Record: w.ahead[0], Cursor: w.cursor}), w.ahead[1:]
 		}
 		if len(passed) > 0 {
@@ -184,7 +190,7 @@ func (w *watch) fire(ctx context.Context, inlet source.Inlet, now time.Time) err
 		if w.due(record).After(now) {
 			break
 		}
-		if k := keyOf(record); w.latest[k] == record.Seq {
+		if k := keyOf(record); w.isLatest(k, record) {
 			message := record.Message()
 			message.Timestamp = w.due(record)
 			keys, messages = append(keys, k), append(messages, &message)

@@ -1,6 +1,7 @@
 package delays
 
 import (
+	"bytes"
 	"context"
 	"sync"
 	"time"
@@ -33,6 +34,33 @@ type reader struct {
 	next   uint64
 	ahead  []*broker.Record
 	count  int
+	// unwatch is set while it has taken all that the lane has. Only then can a
+	// new record matter, and a log that is watched keeps its newest in memory.
+	unwatch func()
+}
+
+// drained says that there is nothing to read. wake is then told when there is.
+func (lane *reader) drained(wake chan<- struct{}) bool {
+	log := lane.cursor.Log()
+	if lane.unwatch == nil && lane.next > log.Last() {
+		lane.unwatch = log.Watch(wake)
+	}
+	return lane.unwatch != nil && lane.next > log.Last()
+}
+
+func (lane *reader) lookAway() {
+	if lane.unwatch != nil {
+		lane.unwatch()
+		lane.unwatch = nil
+	}
+}
+
+// detached returns a copy of a record that is to be kept for a while. The
+// record itself may share its memory with all of the batch that it came in.
+func detached(record *broker.Record) *broker.Record {
+	own := *record
+	own.Body = bytes.Clone(own.Body)
+	return &own
 }
 
 // run is the state of one call of Run.
@@ -68,7 +96,7 @@ func (l *Lanes) Run(ctx context.Context, deliver func([]store.Claim)) {
 			}
 			if r.readers[index] == nil {
 				r.readers[index] = &reader{cursor: cursors[index], count: leastRead}
-				defer cursors[index].Log().Watch(l.wake)()
+				defer r.readers[index].lookAway()
 			}
 			until, moved, err := r.advance(ctx, r.readers[index])
 			if err != nil {
@@ -88,7 +116,7 @@ func (l *Lanes) Run(ctx context.Context, deliver func([]store.Claim)) {
 // when the lane's next message will have, if that is known.
 func (r *run) advance(ctx context.Context, lane *reader) (until time.Time, moved bool, err error) {
 	if len(lane.ahead) == 0 {
-		if lane.next > lane.cursor.Log().Last() {
+		if lane.drained(r.wake) {
 			return until, false, nil
 		}
 		if lane.ahead, lane.next, err = lane.cursor.Read(ctx, lane.next, lane.count, lane.count<<10); err != nil {
@@ -114,6 +142,9 @@ func (r *run) advance(ctx context.Context, lane *reader) (until time.Time, moved
 		if !held {
 			onward = append(onward, record)
 		}
+	}
+	if len(lane.ahead) > 0 {
+		lane.lookAway()
 	}
 	if len(onward) > 0 {
 		if err := r.moving.Wait(); err != nil {
@@ -143,6 +174,7 @@ func (r *run) hold(w waiter, wait time.Duration) (held, room bool) {
 		r.due = append(r.due, w)
 		return true, true
 	}
+	w.record = detached(w.record)
 	r.held[w] = r.wheel.At(w.record.Due, func() {
 		r.heldMu.Lock()
 		defer r.heldMu.Unlock()
