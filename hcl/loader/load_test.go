@@ -68,6 +68,7 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 	for _, source := range []string{valid, "queue \"q\" { ttl = 5 }\n"} {
 		want := outcome(oneFile(t, source))
 		expect(t, outcome(oneFile(t, "\uFEFF"+strings.ReplaceAll(source, "\n", "\r\n"))), want)
+		expect(t, outcome(oneFile(t, strings.ReplaceAll(source, "\n", "\r"))), want)
 	}
 	for _, source := range []string{"\xff\xfeq\x00", "\xfe\xff\x00q", "q\x00u\x00", "\x00q\x00u"} {
 		expect(t, outcome(oneFile(t, source)),

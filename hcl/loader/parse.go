@@ -59,6 +59,7 @@ func (l *loader) parse(path string, private bool) *file {
 		return nil
 	}
 	source = bytes.ReplaceAll(bytes.TrimPrefix(source, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
+	source = bytes.ReplaceAll(source, []byte("\r"), []byte("\n")) // Or a comment would run on through such lines.
 	f := l.addFile(path, dir, source, private)
 	if !l.withinLimits(path, source) {
 		return nil
