@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"log/slog"
 	"net/http"
 	"sync/atomic"
 	"time"
-
-	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/engine"
@@ -31,6 +28,7 @@ type monitor struct {
 func (r *runner) startMonitor(ctx context.Context, dataDir string) (_ *monitor, err error) {
 	m, daemon, log := &monitor{}, r.definition.Daemon, r.log.Logger()
 	followMemoryLimit(ctx, log)
+	paceCollector(ctx)
 	measuring := metrics.Options{Version: buildVersion(), DataDir: dataDir, Wheel: r.wheel, Log: log, Daemon: m.daemon}
 	if daemon.Tracing != nil {
 		if m.tracer, err = tracing.New(ctx, tracing.Options{Settings: daemon.Tracing, Version: buildVersion(), Log: log, Redact: r.log.Redact}); err != nil {
@@ -53,14 +51,6 @@ func (r *runner) startMonitor(ctx context.Context, dataDir string) (_ *monitor, 
 		log.Info("listening", "probes", m.probes.Addr())
 	}
 	return m, nil
-}
-
-// followMemoryLimit has the garbage collector work harder as the process nears
-// its cgroup's limit, which may change while it runs. GOMEMLIMIT overrides it.
-func followMemoryLimit(ctx context.Context, log *slog.Logger) {
-	const share = 0.8 // The rest is for the program's own pages, and for plugins.
-	limit, err := memlimit.Set(memlimit.WithRatio(share), memlimit.WithRefreshInterval(ctx, time.Minute))
-	log.Debug("set the memory limit", "bytes", limit, "error", err)
 }
 
 func (m *monitor) daemon() metrics.Daemon {
