@@ -104,23 +104,26 @@ func TestACrashBringsNoMessageBackBehindALaterOneOfItsKey(t *testing.T) {
 queue "in" {}
 listener "l" {
   from     = queue.in
-  order_by = 1
+  order_by = text == "other"
   retry { delay = "1h" }
   handler "fail" {
-    when    = text == "later"
+    when    = text != "done"
     message = "not now"
   }
 }`)
 	d := site.Start()
+	awaitRetries := func(n int64) {
+		d.Await("retries", func(s control.Status) bool { return s.Listeners["l"].Retrying == n })
+	}
+	// A listener's first retry saves every acknowledgement anyway.
+	d.Send("queue.in", "other")
+	awaitRetries(1)
 	d.Send("queue.in", "done", "later")
-	d.Await("a retry", func(s control.Status) bool { return s.Listeners["l"].Retrying == 1 })
+	awaitRetries(2)
 	d.Kill()
 	d = site.Start()
-	// The kill may have come before the retry was on disk.
-	status := d.Await("a retry", func(s control.Status) bool { return s.Listeners["l"].Retrying == 1 })
-	if depth := status.Queues["in"].Depth; depth != 1 {
-		t.Errorf("the queue has %q", browsed(d, "queue.in"))
-	}
+	awaitRetries(2)
+	sameSet(t, browsed(d, "queue.in"), []string{"retrying other", "retrying later"})
 }
 
 func TestASlowKeyCrowdsOutNoOtherAndKeepsItsOrder(t *testing.T) {
