@@ -37,6 +37,8 @@ func (b *bound) eval(f *frame) (api.Arg, error) {
 	switch {
 	case kind == api.KindAny && n.emit != nil:
 		return f.result(n.emit(f, f.out[:0]))
+	case b.listsTemplates(n):
+		return f.result(b.appendTemplates(f.out[:0], n, func(element *node) (api.Template, error) { return evalParts(f, element, api.Template{""}) }))
 	case kind == api.KindTemplate && n.pieces != nil:
 		parts, err := evalParts(f, n, make(api.Template, 1, 8))
 		if err != nil {

@@ -37,8 +37,9 @@ type node struct {
 	sources []*node
 
 	// These show the node's shape, where a setting can make use of it.
-	pieces []*node // of a template
-	branch *branch // of a conditional
+	pieces   []*node // of a template
+	elements []*node // of a list
+	branch   *branch // of a conditional
 	// emit, if set, appends the value as JSON without building it.
 	emit func(*frame, []byte) ([]byte, error)
 }

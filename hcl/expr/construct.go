@@ -10,6 +10,7 @@ import (
 func (c *compiler) list(e *hclsyntax.TupleConsExpr) *node {
 	elements := c.compileAll(e.Exprs)
 	n := derive(e.SrcRange, elements...)
+	n.elements = elements
 	return c.finish(n, func(f *frame) (Value, error) {
 		items, err := evalAll(f, make([]Value, 0, len(elements)), elements)
 		if err != nil {

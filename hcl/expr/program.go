@@ -80,18 +80,27 @@ func (p *Program) For(field api.Field) model.Expr {
 }
 
 // Outline returns a template's fixed parts, with its per-message parts empty.
-// It reports false if field is no template, or the fixed parts can differ
+// It reports false if field is no template or list of them, or the fixed parts can differ
 // between messages.
 func (p *Program) Outline(field api.Field) (json.RawMessage, bool) {
+	s, same := setting{Field: field, dir: p.dir}, true
+	cut := func(n *node) (api.Template, error) {
+		parts, ok := outline(n, api.Template{""})
+		if same = same && ok; !ok {
+			parts = api.Template{""}
+		}
+		return parts, nil
+	}
+	if s.listsTemplates(p.root) {
+		encoded, err := s.appendTemplates(nil, p.root, cut)
+		return encoded, same && err == nil
+	}
 	if field.Type.Kind != api.KindTemplate {
 		return nil, false
 	}
-	parts, ok := outline(p.root, api.Template{""})
-	if !ok {
-		return nil, false
-	}
-	encoded, err := setting{Field: field, dir: p.dir}.appendTemplate(nil, parts)
-	return encoded, err == nil
+	parts, _ := cut(p.root)
+	encoded, err := s.appendTemplate(nil, parts)
+	return encoded, same && err == nil
 }
 
 // Convert returns v in the JSON form of field, with relative paths starting at

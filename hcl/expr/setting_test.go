@@ -31,6 +31,7 @@ type settings struct {
 	Paths    []string           `json:"paths" flowd:"path"`
 	Headers  map[string]*string `json:"headers"`
 	Routes   map[string]route   `json:"routes"`
+	Command  []api.Template     `json:"command"`
 	URL      api.Template       `json:"url"`
 	File     api.Template       `json:"file" flowd:"path"`
 }
@@ -129,6 +130,8 @@ func TestPerMessageSettings(t *testing.T) {
 		file = "out/day-${body.id}.log" ⇒ ["/flows/out/day-","../7",".log"]
 		file = "/var/${body.id}" ⇒ ["/var/","../7"]
 		file = body.id ⇒ ["/flows/","../7"]
+		command = ["ls", "--n=${body.n}", body.id] ⇒ [["ls"],["--n=","12"],["","../7"]]
+		command = ["ls", body.none] ⇒ error: body.none: expected a string, but got null
 	`)
 }
 
@@ -145,5 +148,7 @@ func TestOutline(t *testing.T) {
 		url = body.x ? "a/${body.y}" : "b/${body.y}" ⇒ none
 		file = "out/${body.id}" ⇒ ["/flows/out/",""]
 		text = "a${body.id}" ⇒ none
+		command = ["ls", "--n=${body.n}", body.id] ⇒ [["ls"],["--n=",""],["",""]]
+		command = concat(["ls"], body.names) ⇒ none
 	`)
 }

@@ -112,3 +112,27 @@ func outline(n *node, parts api.Template) (api.Template, bool) {
 	}
 	return parts, true
 }
+
+// listsTemplates says that n is written as a list, for a setting such as a
+// command, in which each element has its own fixed and per-message parts.
+func (s setting) listsTemplates(n *node) bool {
+	return n.elements != nil && s.Type.Kind == api.KindList && s.Type.Elem.Kind == api.KindTemplate
+}
+
+// appendTemplates appends such a list, with the parts that cut gives each element.
+func (s setting) appendTemplates(out []byte, n *node, cut func(*node) (api.Template, error)) ([]byte, error) {
+	out = append(out, '[')
+	for i, element := range n.elements {
+		parts, err := cut(element)
+		if err != nil {
+			return nil, err
+		}
+		if i > 0 {
+			out = append(out, ',')
+		}
+		if out, err = s.appendTemplate(out, parts); err != nil {
+			return nil, element.locate(err)
+		}
+	}
+	return append(out, ']'), nil
+}
