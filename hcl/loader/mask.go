@@ -25,16 +25,22 @@ func maskOfRanges(size int, ranges map[hcl.Range]bool) mask {
 	return m
 }
 
+var urlPassword = regexp.MustCompile(`://[^/:@\s"]*:([^/@\s"]+)@`)
+
 var credentialName = regexp.MustCompile(`(?i)token|secret|passw|credential|^default$`)
 
 // maskOf marks what snippets must not show of a file. A misspelt setting, or
 // one in a file that does not parse, may be a secret without being known as
 // one. So a string is shown only where it is known not to be: in a label, or
-// in a setting that was read and is not secret. Comments are never shown.
+// in a setting that was read and is not secret. Comments, and the password of
+// a URL, are never shown.
 func maskOf(f *file, secrets []string) mask {
 	m := make(mask, len(f.source))
 	for start, end := range occurrences(string(f.source), secrets) {
 		m.mark(start, end)
+	}
+	for _, at := range urlPassword.FindAllSubmatchIndex(f.source, -1) {
+		m.mark(at[2], at[3])
 	}
 	plain, secret := maskOfRanges(len(m), f.plain), maskOfRanges(len(m), f.secret)
 	tokens, _ := hclsyntax.LexConfig(f.source, "", hcl.InitialPos)

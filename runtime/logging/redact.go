@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,12 +17,15 @@ const (
 )
 
 // Redactor returns a function that hides the secrets in a text: as they are,
-// quoted, escaped for JSON or a URL, and cut short.
+// quoted, escaped for JSON or a URL, cleaned as a path, and cut short.
 func Redactor(secrets []string) func(string) string {
 	var forms []string
 	for _, secret := range secrets {
 		forms = append(forms, spellings(secret)...)
 		forms = append(forms, spellings(strings.TrimSpace(secret))...)
+		if asPath := path.Clean(secret); len(asPath) >= shortestStump {
+			forms = append(forms, asPath)
+		}
 	}
 	// Of two secrets that start alike, the longer must match first.
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
@@ -35,7 +39,7 @@ func Redactor(secrets []string) func(string) string {
 		text = whole.Replace(text)
 		for _, form := range forms {
 			if len(form) > shortestStump {
-				text = hideStumps(text, form)
+				text = hideStumps(hideStumps(text, form, 0), form, len(form)-shortestStump)
 			}
 		}
 		return text
@@ -44,31 +48,44 @@ func Redactor(secrets []string) func(string) string {
 
 func spellings(secret string) []string {
 	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
-	asJSON, _ := json.Marshal(secret) // A string always marshals.
-	return []string{secret, inner(strconv.Quote(secret)), inner(string(asJSON)), url.QueryEscape(secret), url.PathEscape(secret)}
+	encoded, _ := json.Marshal(secret) // A string always marshals.
+	quoted, asJSON := inner(strconv.Quote(secret)), inner(string(encoded))
+	// An error may quote an answer in which the secret is quoted already.
+	return []string{
+		secret, quoted, asJSON, inner(strconv.Quote(quoted)), inner(strconv.Quote(asJSON)),
+		url.QueryEscape(secret), url.PathEscape(secret),
+	}
 }
 
-// hideStumps hides the start of a secret where an excerpt ends within it: at a
-// quote, an ellipsis, or the end of the text.
-func hideStumps(text, secret string) string {
+// cutMarks are what stands at either end of an excerpt.
+var cutMarks = []string{`"`, "`", "…", "..."}
+
+// hideStumps hides what an excerpt has of a secret that it starts or ends
+// within. It looks for the piece of the secret that begins at from.
+func hideStumps(text, secret string, from int) string {
 	var done strings.Builder
 	for {
-		at := strings.Index(text, secret[:shortestStump])
-		if at < 0 && done.Len() == 0 {
-			return text
-		} else if at < 0 {
+		at := strings.Index(text, secret[from:from+shortestStump])
+		if at < 0 {
 			return done.String() + text
 		}
-		end := at
-		for end < len(text) && end-at < len(secret) && text[end] == secret[end-at] {
+		origin, start, end := at-from, at, at
+		for start > max(origin, 0) && text[start-1] == secret[start-1-origin] {
+			start--
+		}
+		for end < min(len(text), origin+len(secret)) && text[end] == secret[end-origin] {
 			end++
 		}
-		done.WriteString(text[:at])
-		if rest := text[end:]; rest == "" || rest[0] == '"' || rest[0] == '`' || strings.HasPrefix(rest, "…") {
+		before, after := text[:start], text[end:]
+		cut := after == "" || slices.ContainsFunc(cutMarks, func(mark string) bool { return strings.HasPrefix(after, mark) })
+		if from > 0 {
+			cut = before == "" || slices.ContainsFunc(cutMarks, func(mark string) bool { return strings.HasSuffix(before, mark) })
+		}
+		if done.WriteString(before); cut {
 			done.WriteString(hidden)
 		} else {
-			done.WriteString(text[at:end])
+			done.WriteString(text[start:end])
 		}
-		text = text[end:]
+		text = after
 	}
 }

@@ -84,7 +84,7 @@ func (s *server) serve(stop, work context.Context, accepted *net.TCPConn, inlet 
 	if err := c.open(accepted); err != nil {
 		// A health check that only connects ends here too.
 		if !errors.Is(err, io.EOF) && stop.Err() == nil {
-			s.faults.Do(func() { s.env.Log.Warn("a TLS handshake failed", "remote_addr", c.origin.RemoteAddr, "error", err) })
+			s.env.Log.Warn("a TLS handshake failed", "remote_addr", c.origin.RemoteAddr, "error", err)
 		}
 		c.socket.linger()
 		return
@@ -341,9 +341,7 @@ func (c *connection) finish(end ending) {
 		last.Error = c.fault.Error()
 	}
 	if c.fault != nil && end != endLost {
-		c.server.faults.Do(func() {
-			c.server.env.Log.Warn("closed a connection", "remote_addr", c.origin.RemoteAddr, "error", c.fault)
-		})
+		c.server.env.Log.Warn("closed a connection", "remote_addr", c.origin.RemoteAddr, "error", c.fault)
 	}
 	if end != endLost {
 		c.socket.hangUp()

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/plugins/api/tlsconfig"
 	"github.com/flowd/flowd/runtime/codec"
@@ -70,9 +68,6 @@ const (
 	acceptPause = 50 * time.Millisecond
 )
 
-// sometimes paces the log lines that any peer can cause.
-func sometimes() *rate.Sometimes { return &rate.Sometimes{First: 10, Interval: 10 * time.Second} }
-
 // server is one tcp source.
 type server struct {
 	tcpSettings
@@ -82,10 +77,9 @@ type server struct {
 	ports    *ports[*net.TCPListener]
 	listener *net.TCPListener
 
-	open             atomic.Int64
-	unfinished       atomic.Int64
-	maxUnfinished    int64
-	refusals, faults *rate.Sometimes
+	open          atomic.Int64
+	unfinished    atomic.Int64
+	maxUnfinished int64
 }
 
 func newServer(env source.Env, config api.Config) (*server, error) {
@@ -93,7 +87,7 @@ func newServer(env source.Env, config api.Config) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &server{tcpSettings: *settings, env: env, refusals: sometimes(), faults: sometimes()}
+	s := &server{tcpSettings: *settings, env: env}
 	if s.codec, err = codec.New(s.Codec, env.MaxMessageSize); err != nil {
 		return nil, err
 	}
@@ -118,12 +112,10 @@ func (s *server) Run(ctx context.Context, inlet source.Inlet) error {
 		case err != nil && ctx.Err() != nil:
 			return nil
 		case err != nil:
-			s.refusals.Do(func() { s.env.Log.Error("cannot accept a connection", "open", s.open.Load(), "error", err) })
+			s.env.Log.Error("cannot accept a connection", "open", s.open.Load(), "error", err)
 			time.Sleep(acceptPause)
 		case s.open.Load() >= int64(s.MaxConnections):
-			s.refusals.Do(func() {
-				s.env.Log.Warn("refused a connection past max_connections", "remote_addr", accepted.RemoteAddr().String(), "max_connections", s.MaxConnections)
-			})
+			s.env.Log.Warn("refused a connection past max_connections", "remote_addr", accepted.RemoteAddr().String(), "max_connections", s.MaxConnections)
 			_, _ = accepted.SetLinger(0), accepted.Close() // A reset tells a peer that only writes.
 		default:
 			s.open.Add(1)

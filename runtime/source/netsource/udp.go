@@ -10,8 +10,6 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/codec"
 	"github.com/flowd/flowd/runtime/source"
@@ -51,7 +49,7 @@ func UDP() source.Type {
 			if err != nil {
 				return nil, err
 			}
-			r := &receiver{env: env, ports: open, faults: sometimes()}
+			r := &receiver{env: env, ports: open}
 			if r.codec, err = codec.New(settings.Codec, env.MaxMessageSize); err != nil {
 				return nil, err
 			}
@@ -70,7 +68,6 @@ type receiver struct {
 	codec  *codec.Codec
 	ports  *ports[*net.UDPConn]
 	socket *net.UDPConn
-	faults *rate.Sometimes
 }
 
 type datagram struct {
@@ -165,7 +162,7 @@ func (r *receiver) reply(to netip.AddrPort, body, framing []byte) {
 }
 
 func (r *receiver) dropped(peer netip.AddrPort, err error) {
-	r.faults.Do(func() { r.env.Log.Warn("a frame failed", "remote_addr", peer.String(), "error", err) })
+	r.env.Log.Warn("a frame failed", "remote_addr", peer.String(), "error", err)
 }
 
 func (r *receiver) Addr() net.Addr { return r.socket.LocalAddr() }
