@@ -293,6 +293,7 @@ func (c *Chain) Busy() []*Site {
 // Close closes the handlers.
 func (c *Chain) Close() (err error) {
 	for _, n := range c.all {
+		n.Site.closed.Store(true)
 		if closer, ok := n.step.(interface{ Close() error }); ok {
 			err = errors.Join(err, closer.Close())
 		}

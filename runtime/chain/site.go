@@ -16,8 +16,12 @@ type Site struct {
 	// nanoseconds. One that began earlier than a failure proves nothing.
 	success atomic.Int64
 	// doubt says that a message has failed since, and may be innocent.
-	doubt atomic.Bool
+	doubt  atomic.Bool
+	closed atomic.Bool
 }
+
+// Closed says that the handler's chain has been closed.
+func (s *Site) Closed() bool { return s.closed.Load() }
 
 func (s *Site) String() string { return fmt.Sprintf("handler %q at %s", s.Name, s.Position) }
 

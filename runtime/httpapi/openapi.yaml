@@ -24,6 +24,7 @@ paths:
         - { name: split, in: query, description: Send each line that is not empty as a message., schema: { type: string, enum: [lines] } }
         - { name: offset, in: query, description: "With split: how many messages earlier requests sent under this Idempotency-Key.", schema: { type: integer, minimum: 0, default: 0 } }
         - { name: Flowd-Headers, in: header, description: "Headers whose case and bytes are kept exactly, percent-encoded: orderId=7&note=a%0Ab.", schema: { type: string } }
+        - { name: traceparent, in: header, description: "W3C trace context, which becomes a header of the message. So does tracestate.", schema: { type: string } }
         - { name: Flowd-Delay, in: header, description: How long until the message is delivered., schema: { type: string } }
         - { name: Flowd-Ttl, in: header, description: How long the message may wait before it becomes a dead letter., schema: { type: string } }
         - { name: Flowd-Priority, in: header, schema: { type: integer, minimum: 0, maximum: 9, default: 4 } }
@@ -205,7 +206,8 @@ paths:
     get:
       summary: This file
       responses:
-        "200": { description: The description of the API. }
+        "200": { description: The description of the API., content: { application/yaml: { schema: { type: string } } } }
+        default: *failure
   /metrics:
     get:
       summary: Metrics, for Prometheus
@@ -217,14 +219,18 @@ paths:
       summary: Liveness
       security: []
       responses:
-        "200": { description: The process answers. }
+        "200":
+          description: The process answers.
+          content: &healthy
+            application/json: { schema: { type: object, required: [status], properties: { status: { type: string, enum: [ok] } } } }
+        default: *failure
   /readyz:
     get:
       summary: Readiness
       security: []
       responses:
-        "200": { description: The daemon takes messages. }
-        "503": *failure
+        "200": { description: The daemon takes messages., content: *healthy }
+        default: *failure
 
 components:
   securitySchemes:

@@ -2,10 +2,10 @@ package metrics
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
-	"weak"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -36,50 +36,43 @@ type site struct {
 type handlerSeries struct {
 	duration prometheus.Histogram
 	messages [len(outcomes)]atomic.Int64
+	// users are guarded by Metrics.mu. The series ends with the last of them.
+	users []*chain.Site
 }
 
-type triggerSeries struct {
-	lateness prometheus.Histogram
-	// due is when the latest firing was, which again repeats.
-	due atomic.Int64
-}
-
-// share returns the series that is in use at key, or a new one.
-func share[S any](m *Metrics, all map[site]weak.Pointer[S], key site, fresh func() *S) *S {
+// seriesOf returns the series that the handler is to add to.
+func (m *Metrics) seriesOf(owner model.Ref, at *chain.Site) *handlerSeries {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	series := all[key].Value()
+	key := site{owner, at.Name}
+	series := m.handlers[key]
 	if series == nil {
-		series = fresh()
-		all[key] = weak.Make(series)
+		series = &handlerSeries{duration: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "flowd_handler_duration_seconds", Help: "How long a call of the handler took. A call may carry a batch of messages.",
+			ConstLabels: prometheus.Labels{"owner": string(owner), "handler": at.Name}, Buckets: durationBuckets,
+		})}
+		m.handlers[key] = series
 	}
+	series.users = append(slices.DeleteFunc(series.users, (*chain.Site).Closed), at)
 	return series
 }
 
-// inUse returns the series of the owners that are present.
-func inUse[S any](m *Metrics, all map[site]weak.Pointer[S], present map[model.Ref]bool) map[site]*S {
+func (m *Metrics) latenessOf(trigger model.Ref) prometheus.Histogram {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	used := map[site]*S{}
-	for key, pointer := range all {
-		if series := pointer.Value(); series == nil {
-			delete(all, key)
-		} else if present[key.owner] {
-			used[key] = series
-		}
+	if m.triggers[trigger] == nil {
+		m.triggers[trigger] = prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "flowd_trigger_lateness_seconds", Help: "How long after it was due a firing's chain started.",
+			ConstLabels: prometheus.Labels{"owner": string(trigger)}, Buckets: latenessBuckets,
+		})
 	}
-	return used
+	return m.triggers[trigger]
 }
 
 // Handler implements chain.Observer. It reads the clock for a batch, and not
 // for each message.
 func (m *Metrics) Handler(owner model.Ref, _ *model.Handler, at *chain.Site, run chain.StepFunc) chain.StepFunc {
-	series := share(m, m.handlers, site{owner, at.Name}, func() *handlerSeries {
-		return &handlerSeries{duration: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "flowd_handler_duration_seconds", Help: "How long a call of the handler took. A call may carry a batch of messages.",
-			ConstLabels: prometheus.Labels{"owner": string(owner), "handler": at.Name}, Buckets: durationBuckets,
-		})}
-	})
+	series := m.seriesOf(owner, at)
 	epoch := time.Now() // Since reads one clock, where Now reads two.
 	return func(ctx context.Context, batch []*chain.Exchange) {
 		started := time.Since(epoch)
@@ -110,18 +103,14 @@ func (m *Metrics) Chain(owner model.Ref, run chain.StepFunc) chain.StepFunc {
 	if owner.Kind() != model.KindTrigger {
 		return run
 	}
-	series := share(m, m.triggers, site{owner: owner}, func() *triggerSeries {
-		return &triggerSeries{lateness: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "flowd_trigger_lateness_seconds", Help: "How long after it was due a firing's chain started.",
-			ConstLabels: prometheus.Labels{"owner": string(owner)}, Buckets: latenessBuckets,
-		})}
-	})
+	lateness := m.latenessOf(owner)
+	var latest atomic.Int64 // A run that again asks for has the same time.
 	return func(ctx context.Context, batch []*chain.Exchange) {
 		now := m.options.Wheel.Now()
 		for _, x := range batch {
 			first := x.Message.Attempt <= 1 && !x.Message.Redelivered && x.Stage == 0 && x.Error == nil
-			if due := x.Message.Timestamp; first && series.due.Swap(due.UnixNano()) != due.UnixNano() {
-				series.lateness.Observe(max(now.Sub(due).Seconds(), 0))
+			if due := x.Message.Timestamp; first && latest.Swap(due.UnixNano()) != due.UnixNano() {
+				lateness.Observe(max(now.Sub(due).Seconds(), 0))
 			}
 		}
 		run(ctx, batch)
@@ -129,10 +118,18 @@ func (m *Metrics) Chain(owner model.Ref, run chain.StepFunc) chain.StepFunc {
 }
 
 func (m *Metrics) collectChains(s scrape, present map[model.Ref]bool) {
-	for _, series := range inUse(m, m.triggers, present) {
-		series.lateness.Collect(s.out)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for trigger, lateness := range m.triggers {
+		if present[trigger] {
+			lateness.Collect(s.out)
+		}
 	}
-	for key, series := range inUse(m, m.handlers, present) {
+	maps.DeleteFunc(m.handlers, func(_ site, series *handlerSeries) bool {
+		series.users = slices.DeleteFunc(series.users, (*chain.Site).Closed)
+		return len(series.users) == 0
+	})
+	for key, series := range m.handlers {
 		series.duration.Collect(s.out)
 		s := s.with("owner", string(key.owner)).with("handler", key.handler)
 		for i, outcome := range outcomes {

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-	"weak"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -46,16 +45,15 @@ type Metrics struct {
 	wakes   prometheus.Histogram
 	handler func() http.Handler
 
-	// The chains own their series, which so end with the last that uses them.
 	mu       sync.Mutex
-	handlers map[site]weak.Pointer[handlerSeries]
-	triggers map[site]weak.Pointer[triggerSeries]
+	handlers map[site]*handlerSeries
+	triggers map[model.Ref]prometheus.Histogram
 }
 
 // New starts measuring the wheel.
 func New(options Options) *Metrics {
 	m := &Metrics{
-		options: options, handlers: map[site]weak.Pointer[handlerSeries]{}, triggers: map[site]weak.Pointer[triggerSeries]{},
+		options: options, handlers: map[site]*handlerSeries{}, triggers: map[model.Ref]prometheus.Histogram{},
 		wakes: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "flowd_timer_lateness_seconds", Buckets: latenessBuckets,
 			Help: "How far behind its time the timing wheel woke. It runs triggers, delays, retries and leases.",
@@ -105,6 +103,7 @@ func (m *Metrics) collect(s scrape) {
 		m.options.Log.Warn("a scrape lacks the daemon's status", "error", err)
 		return
 	}
+	s.flag("flowd_reload_failed", "1 from a reload that was refused until one succeeds.", status.Reload != nil && status.Reload.Error != "")
 	s.destinations(ctx, daemon, status)
 	s.plugins(status)
 	m.collectChains(s, s.owners(status))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -27,6 +28,8 @@ type hop struct {
 	failEvery int
 	// wholeLife also reports the restart, and counts the filling toward peak memory.
 	wholeLife bool
+	// scraped asks for the metrics meanwhile.
+	scraped bool
 }
 
 const hopFlow = `%s
@@ -52,12 +55,18 @@ func (h hop) run(t *trial) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
+	var scraping errgroup.Group
+	working, done := context.WithCancel(t.ctx)
+	if h.scraped {
+		scraping.Go(func() error { return d.scrapeUntil(working) })
+	}
 	var failures, wantFailures int64
 	measured, err := d.work(check.missing, func(status control.Status) int64 {
 		failures = status.Listeners["hop"].Failures
 		return status.Queues["in"].Depth - int64(t.count-check.missing)
 	}, "listener.hop")
-	if err != nil {
+	done()
+	if err = errors.Join(err, scraping.Wait()); err != nil {
 		return nil, err
 	}
 	if h.failEvery > 0 {

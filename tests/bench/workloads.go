@@ -131,7 +131,7 @@ func workloads() []workload {
 		name: "retry", about: "the hop, with 1% failing once and retried after 50 ms",
 		flowd:   hop{listener: failOnce + mapping, failEvery: 100}.run,
 		targets: []target{{metric: rate, least: 0.75, of: plainHop}},
-	}, {
+	}, metricsCost(), {
 		name: "fan-out", about: "a topic to 10 durable subscriptions, each mapping to a file; deliveries", scale: 0.2,
 		flowd:   fanOut(10),
 		targets: []target{{metric: rate, least: 1, of: plainHop}},
