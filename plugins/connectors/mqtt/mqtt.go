@@ -1,0 +1,148 @@
+// Package mqtt is the connector for brokers that speak MQTT 5, on Eclipse Paho.
+package mqtt
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+	"github.com/eclipse/paho.golang/paho"
+	"github.com/eclipse/paho.golang/paho/session/state"
+
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/api/tlsconfig"
+	"github.com/flowd/flowd/plugins/sdk"
+)
+
+const (
+	connectTime = 10 * time.Second
+	closeTime   = 3 * time.Second
+)
+
+// Plugin returns the connector.
+func Plugin() sdk.Plugin {
+	config := new(sdk.Config[broker])
+	return sdk.Plugin{
+		Doc:    "Subscribes and publishes at a broker that speaks MQTT 5. Each source and handler has a connection of its own.",
+		Config: config, Handlers: []api.HandlerType{publish(config)}, Sources: []api.SourceType{subscribe(config)},
+	}
+}
+
+type broker struct {
+	URL       string            `json:"url" flowd:"required,secret" doc:"As mqtt://user:password@host:1883, or mqtts:// for TLS. tcp:// and ssl:// mean the same."`
+	Username  string            `json:"username" doc:"The user, in place of the URL's."`
+	Password  string            `json:"password" flowd:"secret" doc:"The password, in place of the URL's. It needs no escaping."`
+	KeepAlive time.Duration     `json:"keep_alive" default:"30s" min:"1s" max:"18h" doc:"How long a connection may be silent before it is tested."`
+	TLS       *tlsconfig.Client `json:"tls" doc:"For mqtts://, whom to trust in place of the system's authorities, and a certificate to show."`
+}
+
+func (b *broker) Check() error {
+	_, _, err := b.parse()
+	return errors.Join(err, b.TLS.Check())
+}
+
+func (b *broker) parse() (parsed *url.URL, secure bool, err error) {
+	parsed, err = url.Parse(b.URL)
+	if err == nil && parsed.Hostname() != "" && len(parsed.Path) <= 1 {
+		switch parsed.Scheme {
+		case "mqtts", "ssl":
+			return parsed, true, nil
+		case "mqtt", "tcp":
+			if b.TLS != nil {
+				return nil, false, api.Invalid("url", "with a tls block it must start with mqtts://")
+			}
+			return parsed, false, nil
+		}
+	}
+	// The parser's error may quote the password.
+	return nil, false, api.Invalid("url", "write it as mqtt://user:password@host:1883 or mqtts://…, with special characters percent-encoded")
+}
+
+// newClientID returns an id of 23 letters and digits, which every broker must take.
+func newClientID() string { return "flowd" + rand.Text()[:18] }
+
+// connection uses Paho's session directly for messages. Its client would wait
+// for each publication in turn, and send acknowledgements on a timer.
+type connection struct {
+	client  *paho.Client
+	session *state.State
+	socket  net.Conn
+	connack *paho.Connack
+	// life ends with the connection, and its cause says why.
+	life context.Context
+	end  context.CancelCauseFunc
+}
+
+// withheldAcks keeps the client from acknowledging a message as it comes.
+type withheldAcks struct{ *state.State }
+
+func (withheldAcks) Ack(*packets.Publish) error { return nil }
+
+// connect logs in with hello. Messages go to deliveries, which may be nil.
+func (b *broker) connect(ctx context.Context, env api.Env, hello *paho.Connect, deliveries chan<- *paho.Publish) (*connection, error) {
+	parsed, secure, err := b.parse()
+	if err != nil {
+		return nil, err
+	}
+	password, _ := parsed.User.Password()
+	hello.Username, hello.Password = cmp.Or(b.Username, parsed.User.Username()), []byte(cmp.Or(b.Password, password))
+	hello.UsernameFlag, hello.PasswordFlag = hello.Username != "", len(hello.Password) > 0
+	hello.KeepAlive = uint16(b.KeepAlive.Seconds())
+
+	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	defer cancel()
+	dial, port := new(net.Dialer).DialContext, "1883"
+	if secure {
+		config, err := b.TLS.Config(env.Log)
+		if err != nil {
+			return nil, err
+		}
+		dial, port = (&tls.Dialer{Config: config}).DialContext, "8883"
+	}
+	address := net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), port))
+	socket, err := dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the MQTT broker: %w", err)
+	}
+
+	c := &connection{session: state.NewInMemory(), socket: packets.NewThreadSafeConn(sdk.Coalesce(socket))}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.client = paho.NewClient(paho.ClientConfig{
+		Conn: c.socket, Session: withheldAcks{c.session},
+		OnClientError:      func(err error) { c.end(fmt.Errorf("the connection to the broker was lost: %w", err)) },
+		OnServerDisconnect: func(d *paho.Disconnect) { c.end(&refusal{"the broker closed the connection", d.ReasonCode}) },
+		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(received paho.PublishReceived) (bool, error) {
+			select {
+			case deliveries <- received.Packet:
+			case <-c.life.Done():
+			}
+			return true, nil
+		}},
+	})
+	if c.connack, err = c.client.Connect(ctx, hello); err != nil {
+		if c.connack != nil && c.connack.ReasonCode >= firstFailure {
+			err = &refusal{"it refused", c.connack.ReasonCode}
+		}
+		return nil, fmt.Errorf("connecting to the broker at %s with MQTT 5: %w", address, err)
+	}
+	return c, nil
+}
+
+// close lets the broker hang up first. A socket that is closed with messages
+// unread is reset, and the broker may then miss the last acknowledgements.
+func (c *connection) close() error {
+	c.end(errors.New("the connection was closed"))
+	defer time.AfterFunc(closeTime, c.cut).Stop()
+	_, _ = (&packets.Disconnect{Properties: &packets.Properties{}}).WriteTo(c.socket) // It may be broken already.
+	<-c.client.Done()
+	return c.session.Close()
+}
+
+func (c *connection) cut() { _ = c.socket.Close() }
