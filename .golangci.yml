@@ -26,6 +26,14 @@ linters:
           allow: [github.com/flowd/flowd/plugins]
           deny:
             - { pkg: github.com/flowd/flowd, desc: plugins know nothing of the daemon }
+        connectors:
+          files: ["**/plugins/connectors/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/flowd/flowd/plugins/api
+            - github.com/flowd/flowd/plugins/sdk
+          deny:
+            - { pkg: github.com/flowd/flowd, desc: connectors use the public SDK alone }
         contracts:
           files: ["**/runtime/model/**", "**/runtime/broker/*.go", "!$test"]
           list-mode: lax

@@ -56,7 +56,7 @@ func dispatch(ctx context.Context, args []string) error {
 	}
 	var s settings
 	flag.StringVar(&s.flowd, "flowd", "bin/flowd", "the flowd `binary`, with flowd-plugin-upper beside it")
-	flag.StringVar(&s.bento, "bento", "", "a Bento `binary` with its io, pure and nats components")
+	flag.StringVar(&s.bento, "bento", "", "a Bento `binary` with its io, pure, nats, kafka, amqp09, mqtt and sql components")
 	flag.StringVar(&s.only, "only", "", "the workloads to run, with commas between their `names`")
 	flag.StringVar(&s.dir, "dir", "", "the `folder` to work in, on the disk to be measured (default: flowd's)")
 	flag.IntVar(&s.count, "n", fullCount, "the messages of a hop; other workloads scale with it")

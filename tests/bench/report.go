@@ -35,6 +35,8 @@ type target struct {
 	// of names the peer, or plainHop, whose figure the bound is a multiple of.
 	// Without it the bound is in the metric's unit.
 	of string
+	// or, if set, is a second way to meet the target.
+	or *target
 }
 
 type result struct {
@@ -91,7 +93,12 @@ func (r *report) add(w workload, results []result) {
 		if i > 0 {
 			about = ""
 		}
-		r.verdicts = append(r.verdicts, strings.Join([]string{w.name, t.judge(own, by[t.of]), about}, "\t"))
+		verdict := t.judge(own, by[t.of])
+		if t.or != nil && !strings.HasSuffix(verdict, "\tmet") {
+			r.verdicts = append(r.verdicts, strings.Join([]string{w.name, verdict, about}, "\t"))
+			verdict, about = "or "+t.or.judge(own, by[t.or.of]), ""
+		}
+		r.verdicts = append(r.verdicts, strings.Join([]string{w.name, verdict, about}, "\t"))
 	}
 }
 

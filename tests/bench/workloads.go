@@ -38,7 +38,7 @@ const (
 
 func workloads() []workload {
 	halfTheHop := []target{{metric: rate, least: 0.5, of: plainHop}}
-	return []workload{{
+	return append([]workload{{
 		name: plainHop, about: "queue, mapping, queue",
 		flowd:   hop{listener: mapping}.run,
 		peers:   append(bentos(bentoHop(bentoMapping, mapped)), activeMQ(activeMQHop)),
@@ -139,5 +139,5 @@ func workloads() []workload {
 		name: "backlog", about: "the hop on ten times the messages: filled, restarted and drained", scale: 10,
 		flowd:   hop{listener: mapping, wholeLife: true}.run,
 		targets: []target{{metric: peakMemory, most: 256}, {metric: readyTime, most: 5000}},
-	}}
+	}}, connectorWorkloads()...)
 }
