@@ -4,7 +4,7 @@ GO_BUILD = CGO_ENABLED=0 go build
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LISTEN ?= 127.0.0.1:8081
 
-.PHONY: build run test lint docs bench clean
+.PHONY: build run test lint lint-console docs bench clean
 
 build:
 	$(GO_BUILD) -ldflags '-X main.version=$(VERSION)' -o bin/flowd ./cmd/flowd
@@ -22,10 +22,13 @@ run: build
 test:
 	go test $(RACE) -count=1 ./...
 
-lint:
+lint: lint-console
 	golangci-lint run ./...
 	ruff check --no-cache && ruff format --no-cache --check
 	cd plugins/python && mypy --cache-dir=/dev/null
+
+lint-console:
+	cd .ci/web && npm ci --no-audit --no-fund && npm run lint
 
 # Writes docs/reference from the specs of the components.
 docs:

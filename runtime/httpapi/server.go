@@ -17,7 +17,9 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/console"
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/history"
 	"github.com/flowd/flowd/runtime/logging"
 )
 
@@ -46,6 +48,7 @@ type Server struct {
 	http      *http.Server
 	daemon    control.Daemon
 	readiness func() error
+	recorder  history.Recorder
 	serving   sync.WaitGroup
 	// closing ends when Close is called.
 	closing      context.Context
@@ -85,7 +88,9 @@ func Listen(options Options) (*Server, error) {
 		listener = tls.NewListener(listener, options.TLS)
 	}
 	s := newServer(options, newGuard(host, options.Token), listener)
-	s.http.Handler = s.handler(routes())
+	mux := s.handler(routes())
+	console.Register(mux)
+	s.http.Handler = mux
 	return s, nil
 }
 
@@ -107,6 +112,7 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 // Serve starts answering requests, and returns at once. Call it at most once.
 func (s *Server) Serve(daemon control.Daemon) {
 	s.daemon, s.readiness = daemon, daemon.Ready
+	s.serving.Go(func() { s.recorder.Run(s.closing, daemon.Status) })
 	s.accept()
 }
 

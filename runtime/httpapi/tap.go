@@ -33,3 +33,5 @@ func (s *Server) tap(c *call) (err error) {
 }
 
 func (s *Server) flows(c *call) error { return c.answer(http.StatusOK, s.daemon.Flows()) }
+
+func (s *Server) history(c *call) error { return c.answer(http.StatusOK, s.recorder.History()) }
