@@ -105,7 +105,7 @@ func (p *statusPage) addOwners(kind string, all map[string]control.OwnerStatus) 
 			}
 		}
 		if len(o.NextFirings) > 0 {
-			p.note(string(ref), "next firing: ", o.NextFirings[0].Format(time.RFC3339))
+			p.note(string(ref), "next firing: ", o.NextFirings[0].Local().Format(time.DateTime+" MST"))
 		}
 		p.note(string(ref), "last error: ", o.LastError)
 		p.note(string(ref), "only this message keeps failing: ", o.Suspect)

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/model"
@@ -14,7 +16,10 @@ import (
 const onError = "on_error"
 
 // shownSettings are those of a source or trigger that an outline has.
-var shownSettings = []string{"listen", "path", "paths", "schedule", "timezone", "every", "count", "after"}
+var shownSettings = []string{"listen", "path", "paths", "schedule", "timezone", "count"}
+
+// shownDurations are more of them, which a configuration has in nanoseconds.
+var shownDurations = []string{"every", "after"}
 
 // Flows implements control.Daemon.
 func (e *Engine) Flows() control.Flows {
@@ -48,7 +53,7 @@ func (o outliner) destination(d *model.Destination) control.DestinationOutline {
 	o.set(settings, "persistent", d.Persistent, !d.Persistent)
 	o.set(settings, "max_messages", d.MaxMessages, d.MaxMessages > 0)
 	o.set(settings, "max_bytes", d.MaxBytes, d.MaxBytes > 0)
-	o.set(settings, "ttl", d.TTL, d.TTL > 0)
+	o.set(settings, "ttl", brief(d.TTL), d.TTL > 0)
 	o.set(settings, "priorities", d.Priorities, d.Priorities)
 	return control.DestinationOutline{Ref: d.Ref, Position: d.Pos.String(), Settings: settings}
 }
@@ -71,6 +76,11 @@ func (o outliner) owner(declared *model.Owner) control.OwnerOutline {
 		text := string(fixed[name])
 		_ = json.Unmarshal(fixed[name], &text) // What is not a string stays JSON.
 		o.set(out.Settings, name, text, text != "")
+	}
+	for _, name := range shownDurations {
+		var length time.Duration
+		err := json.Unmarshal(fixed[name], &length)
+		o.set(out.Settings, name, brief(length), err == nil)
 	}
 	for name, handlers := range declared.Events {
 		out.Events[name] = o.handlers(handlers)
@@ -99,6 +109,11 @@ func (o outliner) handlers(handlers []*model.Handler) []control.HandlerOutline {
 		all[i] = out
 	}
 	return all
+}
+
+// brief writes a duration without its trailing zeros: "1h", not "1h0m0s".
+func brief(length time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(length.String())
 }
 
 // targetsOf returns what a handler sends to, arms or disarms.

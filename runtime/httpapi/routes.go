@@ -51,6 +51,7 @@ func routes() []route {
 		{pattern: "POST /v1/reload", serve: (*Server).reload},
 		{pattern: "GET /v1/status", serve: (*Server).status},
 		{pattern: "GET /v1/flows", serve: (*Server).flows},
+		{pattern: "GET /v1/history", serve: (*Server).history},
 		{pattern: "GET /v1/openapi.yaml", serve: (*Server).describe},
 		{pattern: "GET /metrics", serve: (*Server).metrics},
 		{pattern: "GET /healthz", serve: (*Server).healthy, open: true},

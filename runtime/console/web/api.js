@@ -22,7 +22,7 @@ export function setToken(token) {
 
 /** @param {Query} query */
 export function queryString(query) {
-  const text = new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value?.trim() ? [[name, value]] : []))).toString();
+  const text = new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []))).toString();
   return text && `?${text}`;
 }
 

@@ -45,12 +45,13 @@ export function sparkline(blocks, measure, points = trend(blocks, measure)) {
 export function gauge(label, blocks, measure) {
   const points = trend(blocks, measure);
   const unit = unitOf(measure);
+  const current = total(blocks, figures[measure]);
   return h(
     "div.gauge",
     null,
     h("span.label", null, label),
-    h("span.peak", null, `5 min peak ${unit(peakOf(points))}`),
-    h("strong", null, unit(total(blocks, figures[measure]))),
+    h("span.peak", null, `5 min peak ${unit(Math.max(peakOf(points), current))}`),
+    h("strong", null, unit(current)),
     sparkline(blocks, measure, points),
   );
 }

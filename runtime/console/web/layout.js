@@ -1,7 +1,7 @@
 // Places a directed graph from left to right. Each connected part is laid out in
 // columns, and the parts are set in rows like words.
 
-/** @typedef {{id: string, width: number}} Box */
+/** @typedef {{id: string, width: number, height: number}} Box */
 /** @typedef {{from: string, to: string}} Link */
 
 /**
@@ -16,10 +16,9 @@
  * @property {Set<Spot>} next
  */
 
-export const boxHeight = 58;
-const [gapX, gapY, gapParts, margin] = [34, 10, 30, 16];
+const [gapX, gapY, gapParts, margin] = [34, 8, 24, 16];
 /** How far below the middle a link that goes back runs, to be clear of the one that goes forth. */
-const backDrop = 14;
+const backDrop = 9;
 
 /**
  * @param {Box[]} boxes Those that come first get the upper places.
@@ -29,21 +28,71 @@ const backDrop = 14;
  */
 export function arrange(boxes, links, room) {
   /** @type {Map<string, Spot>} */
-  const spots = new Map(boxes.map((box) => [box.id, { ...box, height: boxHeight, column: 0, x: 0, y: NaN, next: new Set() }]));
+  const spots = new Map(boxes.map((box) => [box.id, { ...box, column: 0, x: 0, y: NaN, next: new Set() }]));
   const ends = links.map(({ from, to }) => /** @type {[Spot, Spot]} */ ([spots.get(from), spots.get(to)]));
   const parts = partsOf([...spots.values()], ends);
   assignColumns([...spots.values()], ends);
   const routes = route(ends);
 
-  let [x, y, width, height] = [margin, margin, 0, 0];
+  /** @type {Area[]} */
+  const taken = [];
   for (const part of parts) {
-    const size = place(part);
-    if (x > margin && x + size.width + margin > room) [x, y] = [margin, height + gapParts];
-    for (const spot of size.placed) [spot.x, spot.y] = [spot.x + x, spot.y + y];
-    [width, height] = [Math.max(width, x + size.width), Math.max(height, y + size.height)];
-    x += size.width + gapParts;
+    const { placed, width, height } = place(part);
+    const area = findRoom(taken, width, height, room);
+    for (const spot of placed) [spot.x, spot.y] = [spot.x + area.left, spot.y + area.top];
+    taken.push(area);
   }
-  return { spots, paths: routes.map(pathThrough), width: width + margin, height: height + margin };
+  const lanes = lanesOf(routes);
+  return {
+    spots,
+    paths: routes.map((way) => pathThrough(way, lanes)),
+    width: Math.max(0, ...taken.map(({ right }) => right)) + margin,
+    height: Math.max(0, ...taken.map(({ bottom }) => bottom)) + margin,
+  };
+}
+
+/** @typedef {{left: number, top: number, right: number, bottom: number}} Area */
+
+/**
+ * The highest free place that is not above the last one taken.
+ * @param {Area[]} taken
+ * @param {number} width
+ * @param {number} height
+ * @param {number} room
+ * @returns {Area}
+ */
+function findRoom(taken, width, height, room) {
+  for (let top = taken.at(-1)?.top ?? margin; ; ) {
+    const beside = taken.filter(({ bottom }) => bottom + gapParts > top);
+    const left = Math.max(margin, ...beside.map(({ right }) => right + gapParts));
+    if (beside.length === 0 || left + width + margin <= room) return { left, top, right: left + width, bottom: top + height };
+    top = Math.min(...beside.map(({ bottom }) => bottom + gapParts));
+  }
+}
+
+/**
+ * The spot whose trunk a step runs along: the one that fans out, or else the one that it joins.
+ * @param {Spot} from
+ * @param {Spot} to
+ */
+const hubOf = (from, to) => (from.next.size > 1 ? from : to);
+
+/**
+ * Moves the trunks between two columns apart, so that links of different fans do not seem to join.
+ * @param {Spot[][]} routes
+ */
+function lanesOf(routes) {
+  /** @type {Map<number, Spot[]>} The hubs, by the left of the gap. */
+  const lanes = new Map();
+  for (const way of routes) {
+    for (let i = 1; i < way.length; i++) {
+      const [from, to] = [way[i - 1], way[i]];
+      const hubs = lanes.get(Math.min(from.x, to.x)) ?? [];
+      if (from.y !== to.y && !hubs.includes(hubOf(from, to))) hubs.push(hubOf(from, to));
+      lanes.set(Math.min(from.x, to.x), hubs);
+    }
+  }
+  return lanes;
 }
 
 /**
@@ -158,8 +207,11 @@ function place(part) {
   return { placed, width: lefts[widths.length] - gapX, height: Math.max(...free) - gapY };
 }
 
-/** @param {Spot[]} way */
-function pathThrough(way) {
+/**
+ * @param {Spot[]} way
+ * @param {Map<number, Spot[]>} lanes
+ */
+function pathThrough(way, lanes) {
   const [from, to] = [way[0], way[way.length - 1]];
   if (from === to) return `M${from.x + from.width},${from.y - backDrop}c24,0 24,${2 * backDrop} 0,${2 * backDrop}`;
   const back = from.column > to.column;
@@ -169,7 +221,8 @@ function pathThrough(way) {
   for (let i = 1; i < way.length; i++) {
     const [[x1, y1], [x2, y2]] = [side(way[i - 1], true), side(way[i], false)];
     // A step with round corners, so that the links of a fan share one trunk.
-    const [middle, radius] = [(x1 + x2) / 2 + (back ? 5 : -3), Math.min(7, Math.abs(y2 - y1) / 2)];
+    const lane = Math.max(0, lanes.get(Math.min(way[i - 1].x, way[i].x))?.indexOf(hubOf(way[i - 1], way[i])) ?? 0);
+    const [middle, radius] = [Math.min(x1, x2) + [12, 22, 7, 17][lane % 4], Math.min(5, Math.abs(y2 - y1) / 2)];
     const [dx, dy] = [back ? -radius : radius, Math.sign(y2 - y1) * radius];
     path += `L${x1},${y1}H${middle - dx}q${dx},0 ${dx},${dy}V${y2 - dy}q0,${dy} ${dx},${dy}H${x2}`;
   }

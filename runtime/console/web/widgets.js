@@ -99,7 +99,7 @@ export function queryBar(submitted, ...fields) {
   function onsubmit(event) {
     event.preventDefault();
     const values = [...new FormData(/** @type {HTMLFormElement} */ (event.target))];
-    setParams(Object.fromEntries(values.map(([name, value]) => [name, String(value)])));
+    setParams(Object.fromEntries(values.map(([name, value]) => [name, String(value).trim()])));
     submitted();
   }
   return h("form.toolbar", { onsubmit }, fields);

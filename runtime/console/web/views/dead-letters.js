@@ -8,7 +8,7 @@ import { live, owners } from "../live.js";
 import { href, param } from "../route.js";
 import { badge, blockLink, choiceField, facts, failure, queryBar, selectorField, textField } from "../widgets.js";
 import { Listing } from "./listing.js";
-import { messageDetail } from "./message.js";
+import { messageDetail, payloadColumn } from "./message.js";
 
 /** @import { Query } from "../api.js" */
 /** @import { DeadLetter } from "../types.js" */
@@ -18,8 +18,8 @@ const columns = [
   { title: "Failed", cell: ({ failed_at }) => moment(failed_at) },
   { title: "Owner", cell: ({ owner }) => owner },
   { title: "Kind", cell: ({ kind }) => badge(kind) },
-  { title: "Handler", look: "mono", cell: ({ handler }) => handler },
-  { title: "Cause", look: "fill", cell: ({ cause }) => cause.slice(0, 300) },
+  { title: "Cause", look: "cause", cell: ({ cause }) => cause.slice(0, 300) },
+  payloadColumn,
 ];
 
 /** Says where the dead letters are that this view does not list. */

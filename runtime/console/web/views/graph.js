@@ -1,8 +1,8 @@
 // The flows as a graph: which nodes there are, and how they are drawn.
 
 import { focusOn, h } from "../dom.js";
-import { compact, rate } from "../format.js";
-import { arrange, boxHeight } from "../layout.js";
+import { byName, compact, rate } from "../format.js";
+import { arrange } from "../layout.js";
 import { live, tones, total } from "../live.js";
 
 /** @import { Block } from "../live.js" */
@@ -13,6 +13,8 @@ import { live, tones, total } from "../live.js";
 
 /** A for_each with fewer instances than this is never folded. */
 const foldFrom = 4;
+/** A graph with more nodes than this gives each a single line. */
+const roomyUpTo = 40;
 
 /**
  * The for_each that a block is an instance of, or else the block.
@@ -60,7 +62,8 @@ export function graphOf(wanted, unfolded) {
   }
   const joined = edges
     .filter(({ from, to }) => [from, to].every((ref) => shown.has(ref) && live.blocks.has(ref)))
-    .map(({ from, to, look }) => ({ from: nodeOf(from), to: nodeOf(to), look }));
+    .map(({ from, to, look }) => ({ from: nodeOf(from), to: nodeOf(to), look }))
+    .sort((a, b) => byName(a.to, b.to));
   return { nodes, edges: [...new Map(joined.map((edge) => [JSON.stringify(edge), edge])).values()] };
 }
 
@@ -71,12 +74,21 @@ export const worstFirst = (blocks) => blocks.toSorted((a, b) => tones.indexOf(b.
 const nameOf = (id) => id.slice(id.indexOf(".") + 1);
 
 /**
+ * @param {string} id
+ * @param {boolean} dense
+ */
+function boxOf(id, dense) {
+  const name = Math.min(240, 28 + 8.4 * nameOf(id).length);
+  return dense ? { id, width: name + 110, height: 26 } : { id, width: Math.max(136, name), height: 58 };
+}
+
+/**
  * What a node says beside its rate.
  * @param {Block[]} blocks
  */
 function remark(blocks) {
   const [worst] = worstFirst(blocks);
-  if (worst.destination) return `${compact(total(blocks, "depth"))} ${worst.trouble === "full" ? "full" : "waiting"}`;
+  if (worst.destination) return `${compact(total(blocks, "depth"))}${worst.trouble === "full" ? ", full" : " waiting"}`;
   if (worst.trouble.includes("dead")) return `${compact(total(blocks, "dead"))} dead`;
   if (blocks.length > 1 && worst.trouble) return `${blocks.filter(({ trouble }) => trouble === worst.trouble).length} ${worst.trouble}`;
   return worst.trouble || (worst.owner?.state === "finished" ? "finished" : "");
@@ -133,7 +145,7 @@ export function graphDrawer(select) {
 
   /** @type {(id: string, blocks: Block[], selected: boolean) => import("../dom.js").Child} */
   const node = (id, blocks, selected) => {
-    const { x, y, width } = /** @type {Spot} */ (layout.spots.get(id));
+    const { x, y, width, height } = /** @type {Spot} */ (layout.spots.get(id));
     const [{ kind, outline, destination, tone }] = worstFirst(blocks);
     return h(
       "button.node",
@@ -142,7 +154,7 @@ export function graphDrawer(select) {
         type: "button",
         title: id,
         class: `${destination ? "destination" : "owner"} tone-${tone || "none"}${blocks.length > 1 ? " folded" : ""}`,
-        style: { left: `${x}px`, top: `${y - boxHeight / 2}px`, width: `${width}px`, height: `${boxHeight}px` },
+        style: { left: `${x}px`, top: `${y - height / 2}px`, width: `${width}px`, height: `${height}px` },
         tabindex: id === cursor ? 0 : -1,
         "aria-pressed": String(selected),
         onfocus: () => {
@@ -150,7 +162,7 @@ export function graphDrawer(select) {
         },
         onclick: () => select(id),
       },
-      h("span.kind", null, [outline.type, kind].filter(Boolean).join(" "), blocks.length > 1 && h("b", null, `× ${blocks.length}`)),
+      h("span.kind", null, h("span", null, [outline.type, kind].filter(Boolean).join(" ")), blocks.length > 1 && h("b", null, `× ${blocks.length}`)),
       h("span.name", null, nameOf(id)),
       h("span.figures", null, h("span", null, rate(total(blocks, "rate"))), h("span", { class: tone }, remark(blocks))),
     );
@@ -159,8 +171,9 @@ export function graphDrawer(select) {
   /** @type {(graph: Graph, selected: string, room: number) => import("../dom.js").Child} */
   return ({ nodes, edges }, selected, room) => {
     const nextShape = JSON.stringify([[...nodes.keys()], edges, room]);
+    const dense = nodes.size > roomyUpTo;
     if (nextShape !== shape) {
-      const boxes = [...nodes.keys()].map((id) => ({ id, width: Math.max(136, Math.min(260, 28 + 7.4 * nameOf(id).length)) }));
+      const boxes = [...nodes.keys()].map((id) => boxOf(id, dense));
       [shape, layout] = [nextShape, arrange(boxes, edges, room)];
     }
     if (!nodes.has(cursor)) cursor = nodes.has(selected) ? selected : [...nodes.keys()][0];
@@ -172,7 +185,13 @@ export function graphDrawer(select) {
     const { width, height } = layout;
     return h(
       "div.graph",
-      { role: "group", "aria-label": "Graph of the flows", style: { width: `${width}px`, height: `${height}px` }, onkeydown },
+      {
+        class: dense && "dense",
+        role: "group",
+        "aria-label": "Graph of the flows",
+        style: { width: `${width}px`, height: `${height}px` },
+        onkeydown,
+      },
       h(
         "svg.edges",
         { width, height, "aria-hidden": "true" },

@@ -10,9 +10,9 @@ import { badge, blockLink, countdown, deadLink, empty, figure, table } from "../
 
 /** @param {Block} block */
 function schedule({ outline: { settings }, owner }) {
-  if (settings.schedule) return [h("code", null, settings.schedule), h("span.muted", null, ` ${settings.timezone ?? "UTC"}`)];
+  if (settings.schedule) return [h("code", null, settings.schedule), h("span.muted", null, ` in ${settings.timezone ?? "UTC"}`)];
   if (settings.every) return [`every ${settings.every}`, Number(settings.count) > 0 && `, ${plural(Number(settings.count), "time")}`];
-  return [`${settings.after} after it is armed`, h("span.muted", null, ` ${plural(owner?.armed ?? 0, "key")} armed`)];
+  return [`${settings.after} after it is armed`, h("span.muted", null, ` (${plural(owner?.armed ?? 0, "key")} armed)`)];
 }
 
 /** @param {Block} block */
