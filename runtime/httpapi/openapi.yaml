@@ -202,6 +202,15 @@ paths:
           content:
             application/json: { schema: { $ref: "#/components/schemas/Flows" } }
         default: *failure
+  /v1/history:
+    get:
+      summary: The main figures of the status over the last five minutes
+      responses:
+        "200":
+          description: A sample each five seconds.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/History" } }
+        default: *failure
   /v1/openapi.yaml:
     get:
       summary: This file
@@ -353,6 +362,20 @@ components:
         result: *excerpt
         sends: &texts { type: array, items: *text }
         parts: { type: integer, description: How many parts it split the message into. }
+    History:
+      type: object
+      properties:
+        now: *time
+        times: { type: array, items: *time, description: "When each sample was taken, oldest first." }
+        series: { type: object, additionalProperties: { $ref: "#/components/schemas/Series" }, description: "By block, as queue.orders." }
+    Series:
+      type: object
+      description: Each list ends with the last of the times, and is shorter than they are if the block is newer.
+      properties:
+        count: { type: array, items: *count, description: "A destination's sent, or an owner's processed." }
+        failures: { type: array, items: *count }
+        depth: { type: array, items: *count, description: "For an owner, what it has in flight, retrying or blocked." }
+        dead_letters: { type: array, items: *count }
     Flows:
       type: object
       properties:

@@ -91,7 +91,7 @@ func TestOpenAPIAgreesWithTheTypes(t *testing.T) {
 		wire.Failure{}, wire.Published{}, wire.Counted{}, wire.Receipts{}, wire.Received{}, wire.Message{}, wire.Delivery{},
 		wire.Stored{}, wire.DeadLetter{}, control.Status{}, control.DestinationStatus{}, control.SubscriptionStatus{},
 		control.OwnerStatus{}, control.Orphan{}, api.PluginStatus{}, wire.TapEvent{}, wire.Excerpt{}, wire.Step{},
-		control.Reload{}, control.Changes{}, control.Flows{}, control.DestinationOutline{}, control.OwnerOutline{}, control.HandlerOutline{},
+		control.Reload{}, control.Changes{}, control.History{}, control.Series{}, control.Flows{}, control.DestinationOutline{}, control.OwnerOutline{}, control.HandlerOutline{},
 	} {
 		var want []string
 		of := reflect.TypeOf(value)
