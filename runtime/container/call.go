@@ -3,6 +3,7 @@ package container
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -26,12 +27,12 @@ func complete(m *api.Message, now time.Time) {
 
 // Call implements source.Inlet. The container must be running.
 func (c *Container) Call(ctx context.Context, messages []*api.Message) []source.Outcome {
-	return c.call(ctx, c.Chain, messages, nil)
+	return c.call(ctx, c.Chain, messages, nil, nil)
 }
 
 // call runs handlers for a caller, whose connection may be nil.
-func (c *Container) call(ctx context.Context, handlers *chain.Chain, messages []*api.Message, from *connection) []source.Outcome {
-	outcomes := make([]source.Outcome, 0, len(messages))
+func (c *Container) call(ctx context.Context, handlers *chain.Chain, messages []*api.Message, from *connection, spare []source.Outcome) []source.Outcome {
+	outcomes := slices.Grow(spare[:0], len(messages))
 	for len(outcomes) < len(messages) {
 		next := messages[len(outcomes):]
 		if c.memory.shared() || from != nil && !handlers.Batches(0) {
@@ -98,6 +99,7 @@ func (c *Container) runForCaller(ctx context.Context, handlers *chain.Chain, b *
 			x := &b.exchanges[i]
 			complete(messages[i], now)
 			x.Reset(messages[i], terms)
+			x.Replies = outcomes[i].Replies[:0]
 			if err := c.Destinations.CheckSize(messages[i]); err != nil {
 				x.Err = api.Reject(err)
 			}

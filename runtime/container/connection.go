@@ -18,8 +18,8 @@ type connection struct {
 // Connect implements source.Inlet.
 func (c *Container) Connect() source.Connection { return &connection{container: c} }
 
-func (n *connection) Call(ctx context.Context, frames []*api.Message) []source.Outcome {
-	return n.container.call(ctx, n.container.Chain, frames, n)
+func (n *connection) Call(ctx context.Context, frames []*api.Message, spare []source.Outcome) []source.Outcome {
+	return n.container.call(ctx, n.container.Chain, frames, n, spare)
 }
 
 func (n *connection) Has(event string) bool { return n.container.Events[event] != nil }
@@ -29,7 +29,7 @@ func (n *connection) Event(ctx context.Context, name string, message *api.Messag
 	if handlers == nil {
 		return source.Outcome{}
 	}
-	return n.container.call(ctx, handlers, []*api.Message{message}, n)[0]
+	return n.container.call(ctx, handlers, []*api.Message{message}, n, nil)[0]
 }
 
 // recall returns the owner's memory joined with the connection's, if there is one.

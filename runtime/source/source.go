@@ -71,7 +71,8 @@ type Connection interface {
 	// those before it left. The outcomes end with the first that has Err or
 	// Close set, and nothing is stored for the frames after it. They may end
 	// sooner, after at least one: the caller then calls again with the rest.
-	Call(ctx context.Context, frames []*api.Message) []Outcome
+	// They may be built in the memory of spare, and of its Replies.
+	Call(ctx context.Context, frames []*api.Message, spare []Outcome) []Outcome
 	// Event runs the chain of that name, such as model.OnConnect. If the flow
 	// has none, the outcome is zero.
 	Event(ctx context.Context, name string, message *api.Message) Outcome

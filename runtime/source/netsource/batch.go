@@ -1,10 +1,12 @@
 package netsource
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/codec"
+	"github.com/flowd/flowd/runtime/source"
 )
 
 // maxBatch is the most frames that go through the chain together.
@@ -15,6 +17,8 @@ const maxBatch = 1024
 type batch struct {
 	slots    []slot
 	messages []*api.Message
+	// spare is memory for the outcomes, with room for one of each message.
+	spare []source.Outcome
 }
 
 type slot struct {
@@ -35,10 +39,19 @@ func (b *batch) sealed() []*api.Message {
 	for i := range b.slots {
 		b.messages = append(b.messages, &b.slots[i].message)
 	}
+	b.spare = slices.Grow(b.spare[:0], len(b.slots))[:len(b.slots)]
 	return b.messages
 }
 
 func (b *batch) reset() {
+	for i := range b.spare {
+		replies := b.spare[i].Replies
+		if cap(replies) > 1 {
+			replies = nil // Few frames get more, so the room is not kept.
+		}
+		clear(replies[:cap(replies)])
+		b.spare[i] = source.Outcome{Replies: replies[:0]}
+	}
 	clear(b.slots)
 	clear(b.messages)
 	b.slots, b.messages = b.slots[:0], b.messages[:0]

@@ -232,7 +232,7 @@ func (c *connection) failed(err error) ending {
 func (c *connection) call(b *batch) (end ending) {
 	defer b.reset()
 	for frames, slots := b.sealed(), b.slots; len(frames) > 0 && end == ""; {
-		outcomes := c.chains.Call(c.work, frames)
+		outcomes := c.chains.Call(c.work, frames, b.spare)
 		end = c.answer(outcomes, slots)
 		frames, slots = frames[len(outcomes):], slots[len(outcomes):]
 	}

@@ -61,7 +61,14 @@ func (f *flow) Call(_ context.Context, frames []*api.Message) (outcomes []source
 	return outcomes
 }
 
-func (f *flow) Connect() source.Connection { return f }
+// connected is a flow as one connection sees it.
+type connected struct{ *flow }
+
+func (c connected) Call(ctx context.Context, frames []*api.Message, _ []source.Outcome) []source.Outcome {
+	return c.flow.Call(ctx, frames)
+}
+
+func (f *flow) Connect() source.Connection { return connected{f} }
 func (f *flow) Has(event string) bool      { return f.events[event] != nil }
 
 func (f *flow) Event(_ context.Context, name string, message *api.Message) source.Outcome {
