@@ -102,6 +102,9 @@ func (l *loader) unknownBlock(block *hclsyntax.Block) string {
 	if block.Type == blockHandler {
 		meant, detail = "", "A handler belongs inside a listener, source, trigger or chain."
 	}
+	if block.Type == blockTest {
+		meant, detail = "", "A test belongs in a file whose name ends in _test.hcl."
+	}
 	l.fail(block.TypeRange, fmt.Sprintf("Unknown top-level block %q", block.Type), detail)
 	return meant
 }

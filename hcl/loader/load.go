@@ -33,12 +33,15 @@ type Options struct {
 	Catalogue model.Catalogue
 	// OnRead, if set, is told of each file and folder before it is read.
 	OnRead func(path string)
+	// Tests, if set, are read into the definition. Their variables win over Vars.
+	Tests *TestGroup
 }
 
 // loader is the state of one Load.
 type loader struct {
 	catalogue model.Catalogue
 	onRead    func(path string)
+	tests     *TestGroup
 	schema    *schema
 	environ   map[string]string
 	files     map[string]*file
@@ -99,6 +102,9 @@ func Load(options Options) (*model.Definition, error) {
 	l.each(model.KindChain, l.checkUnusedChain)
 	l.checkConsumers()
 	l.checkPlacements()
+	if l.tests != nil && !l.failed() {
+		l.readTests()
+	}
 	if l.failed() {
 		return nil, l.report()
 	}
@@ -115,6 +121,7 @@ func newLoader(options Options) *loader {
 		catalogue:    options.Catalogue,
 		onRead:       options.OnRead,
 		definition:   model.Definition{Authorities: map[string]model.Digest{}},
+		tests:        options.Tests,
 		schema:       newSchema(),
 		environ:      map[string]string{},
 		files:        map[string]*file{},

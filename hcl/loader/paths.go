@@ -17,8 +17,10 @@ import (
 // is part of the configuration. Tests are not, nor are hidden files (which
 // include Kubernetes' ..data and Emacs's locks) and editors' copies.
 func IsFlowFile(name string) bool {
-	return strings.EqualFold(filepath.Ext(name), ".hcl") && !isTestFile(name) && !strings.ContainsAny(name[:1], ".#~")
+	return strings.EqualFold(filepath.Ext(name), ".hcl") && !isTestFile(name) && !isHidden(name)
 }
+
+func isHidden(name string) bool { return strings.ContainsAny(name[:1], ".#~") }
 
 func isTestFile(name string) bool { return strings.HasSuffix(strings.ToLower(name), "_test.hcl") }
 
@@ -65,17 +67,21 @@ func (l *loader) candidates(path string) (files []string, inFolder bool) {
 		}
 		return []string{path}, false
 	}
+	return l.filesIn(path, IsFlowFile), true
+}
+
+func (l *loader) filesIn(path string, wanted func(name string) bool) (files []string) {
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		l.unreadable(path, err)
 	}
 	for _, entry := range entries {
-		if IsFlowFile(entry.Name()) {
+		if wanted(entry.Name()) {
 			// Join would clean "link/.." into another folder.
 			files = append(files, strings.TrimPrefix(strings.TrimSuffix(path, "/")+"/"+entry.Name(), "./"))
 		}
 	}
-	return files, true
+	return files
 }
 
 func (l *loader) unreadable(path string, err error) {

@@ -51,6 +51,12 @@ func (l *loader) readVariables(vars, varFiles []string) {
 			l.fail(hcl.Range{}, "A --var has no equals sign", "Write --var NAME=VALUE.")
 		}
 	}
+	if l.tests != nil {
+		l.files[l.tests.path] = l.tests.file
+		for name, attribute := range l.tests.variables {
+			l.give(given, name, attribute.NameRange, input{source: attribute.Expr})
+		}
+	}
 	l.each(blockVariable, func(d *declaration) { d.ok = l.readVariable(d, given) })
 }
 
@@ -108,8 +114,11 @@ func (l *loader) readVariable(d *declaration, given *inputs) bool {
 		return l.assign(d, value, want) && !b.bad["type"]
 	}
 	if d.source == nil && !given.unreliable && !b.bad["default"] {
-		l.fail(d.at, d.String()+" has no value", strings.TrimSpace(fmt.Sprintf(
-			"Give it with --var %s=VALUE, a --var-file or %s%[1]s, or set a default. %[3]s", d.name, variablePrefix, own.Description)))
+		advice := fmt.Sprintf("Give it with --var %s=VALUE, a --var-file or %s%[1]s, or set a default.", d.name, variablePrefix)
+		if l.tests != nil {
+			advice = fmt.Sprintf("Write variables { %s = VALUE } in %s.", d.name, l.tests.path)
+		}
+		l.fail(d.at, d.String()+" has no value", strings.TrimSpace(advice+" "+own.Description))
 	}
 	return d.source != nil
 }

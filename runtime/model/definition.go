@@ -25,6 +25,8 @@ type Definition struct {
 	// Authorities has the digest of each file that a ca_file names, by its path
 	// as JSON. Unlike certificates, these are read only once.
 	Authorities map[string]Digest
+	// Tests are read only for flowd test, and keep their order.
+	Tests []*Test
 }
 
 // The kinds of block that a Ref can name.
