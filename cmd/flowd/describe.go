@@ -116,7 +116,7 @@ func (d *describer) startPlugins(cmd *cobra.Command, f *flows) error {
 }
 
 func builtInEntries(c *catalogue) (entries []reference.Entry) {
-	for _, spec := range append(loader.Blocks(), loader.OwnerSpec(), loader.HandlerSpec()) {
+	for _, spec := range append(loader.Blocks(), loader.OwnerSpec(), loader.HandlerSpec(), loader.TestSpec()) {
 		entries = append(entries, reference.Entry{Role: reference.Block, Spec: spec})
 	}
 	add := func(role reference.Role, components []api.Component) {

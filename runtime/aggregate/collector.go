@@ -106,7 +106,7 @@ func (c *Collector) Run(ctx context.Context, w *wheel.Wheel, put func([]*broker.
 		}
 		caughtUp := next > c.cursor.Log().Last()
 		if caughtUp {
-			r.closeDue(now)
+			r.closeDue(now.Add(time.Nanosecond)) // Or one that is due at this instant would spin.
 		}
 		if len(r.closed) > 0 {
 			if storing.Wait() != nil {

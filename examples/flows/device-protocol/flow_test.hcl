@@ -1,5 +1,6 @@
+# These log in as the device demo, of devices.json.
 locals {
-  log_in    = pack(local.login, { type = 1, device = "DEVICE", token = "TOKEN" })
+  log_in    = pack(local.login, { type = 1, device = "demo", token = "change-me" })
   a_reading = pack(local.reading, { type = 2, sequence = 7, taken_at = 1893456000, centidegrees = -1250 })
 }
 
@@ -26,7 +27,7 @@ test "a reading is acknowledged, and stored once" {
   }
   expect "call" {
     handler  = "file"
-    settings = { path = "readings/DEVICE.jsonl" }
+    settings = { path = "readings/demo.jsonl" }
     includes = { sequence = 7, celsius = -12.5 }
   }
 }
@@ -34,7 +35,7 @@ test "a reading is acknowledged, and stored once" {
 test "a wrong token ends the connection" {
   send {
     to   = source.devices
-    text = pack(local.login, { type = 1, device = "DEVICE", token = "a guess" })
+    text = pack(local.login, { type = 1, device = "demo", token = "a guess" })
   }
 
   expect "reply" { text = pack(local.refusal, { type = 255, reason = "login failed" }) }
@@ -53,6 +54,6 @@ test "a silent device goes offline" {
   expect "closed" {}
   expect "sent" {
     to   = topic.presence
-    body = { device = "DEVICE", online = false, reason = "idle" }
+    body = { device = "demo", online = false, reason = "idle" }
   }
 }

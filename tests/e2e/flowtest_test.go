@@ -1,0 +1,74 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/flowd/flowd/tests/rig"
+)
+
+// An example without a *_test.hcl fails here, as flowd test finds none.
+func TestEveryExamplePassesItsOwnTests(t *testing.T) {
+	t.Parallel()
+	examples, err := os.ReadDir(filepath.Join(rig.Root(), "examples", "flows"))
+	rig.Must(t, err)
+	for _, example := range examples {
+		if !example.IsDir() {
+			continue
+		}
+		t.Run(example.Name(), func(t *testing.T) {
+			site := rig.Example(t, example.Name())
+			for _, args := range [][]string{{"test", "."}, {"fmt", "--check", "--diff", "."}} {
+				if result := site.Flowd("", args...); result.Code != 0 {
+					t.Errorf("flowd %s:\n%s%s", args[0], result.Stdout, result.Stderr)
+				}
+			}
+		})
+	}
+}
+
+// The page's first sample is a flow, and its other samples are tests of it.
+func TestTheTestsInTheManualPass(t *testing.T) {
+	t.Parallel()
+	samples := regexp.MustCompile("(?ms)^```hcl\n(.*?)^```").FindAllStringSubmatch(manualPages(t)["docs/testing.md"], -1)
+	site := rig.NewSite(t, samples[0][1])
+	var tests strings.Builder
+	for _, sample := range samples[1:] {
+		tests.WriteString(sample[1])
+	}
+	site.Write("flow_test.hcl", tests.String())
+	if result := site.Flowd("", "test", "."); result.Code != 0 {
+		t.Error(result.Stdout, result.Stderr)
+	}
+	site.Write("flow_test.hcl", strings.Replace(samples[1][1], `"ada", tier = "gold"`, `"ada", tier = "silver"`, 1))
+	contains(t, manualPages(t)["docs/testing.md"], "```text\n"+site.Flowd("", "test", ".").Stdout+"```")
+}
+
+func TestAPurePluginRunsInATestUnlessItIsMocked(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, `
+plugin "upper" {}
+source "stdin" "lines" {
+  handler "upper.upper" {}
+  handler "stdout" {}
+}`)
+	site.Write("flow_test.hcl", `
+test "both" {
+  mock "upper.upper" {
+    times = 1
+    text  = "mocked"
+  }
+  send {
+    to   = source.lines
+    text = "a\nb\n"
+  }
+  expect "call" {
+    handler = "stdout"
+    bodies  = ["mocked", "B"]
+  }
+}`)
+	contains(t, site.Flowd("", "test", ".").Stdout, "1 passed, 0 failed.")
+}
