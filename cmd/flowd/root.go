@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 		deadLettersCommand(),
 		deleteCommand(),
 		describeCommand(),
+		fmtCommand(),
 		healthCommand(),
 		pluginCommand(),
 		purgeCommand(),
@@ -47,9 +48,11 @@ func rootCommand() *cobra.Command {
 		stopCommand(),
 		fireCommand(),
 		tapCommand(),
+		testCommand(),
 		validateCommand(),
 		versionCommand(),
 	)
+	addHelp(root)
 	return root
 }
 

@@ -9,14 +9,14 @@ import (
 
 // The names that an expression can start with.
 var (
-	loadRoots    = []string{"var", "local", "each", "queue", "topic", "chain", "trigger"}
+	loadRoots    = []string{"var", "local", "each", "queue", "topic", "chain", "listener", "source", "trigger"}
 	messageRoots = []string{"body", "text", "headers", "msg", "result", "state", "error"}
 )
 
 // root compiles the start of a traversal, and returns the steps that remain.
 func (c *compiler) root(path hcl.Traversal) (*node, hcl.Traversal) {
 	name, at, steps := path.RootName(), path[0].SourceRange(), path[1:]
-	candidates := slices.Concat(loadRoots, c.env.MoreRoots, messageRoots)
+	candidates := slices.Concat(loadRoots, messageRoots)
 	for slot, variable := range slices.Backward(c.variables) {
 		if variable.name == name {
 			return c.readSlot(at, slot), steps
@@ -24,7 +24,7 @@ func (c *compiler) root(path hcl.Traversal) (*node, hcl.Traversal) {
 		candidates = append(candidates, variable.name)
 	}
 	switch {
-	case slices.Contains(loadRoots, name), slices.Contains(c.env.MoreRoots, name):
+	case slices.Contains(loadRoots, name):
 		return c.resolve(name, at, steps)
 	case !slices.Contains(messageRoots, name):
 		advice := didYouMean(name, candidates)

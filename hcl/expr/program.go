@@ -21,8 +21,6 @@ type Env struct {
 	// trigger.x. A destination with for_each is an Object of Refs. If Resolve
 	// is nil, those names are errors.
 	Resolve func(root, name string, at hcl.Range) (Value, hcl.Diagnostics)
-	// MoreRoots are further names that Resolve is asked about.
-	MoreRoots []string
 	// Source is the file that was parsed. HCL's parser normalises strings and
 	// rounds numbers, so literals are exact only if it is set.
 	Source []byte

@@ -24,8 +24,6 @@ type scope struct {
 	// closed hides the declarations, as from a variable's value.
 	closed    bool
 	inOnError bool
-	// inTest lets listeners and sources be named too.
-	inTest bool
 	// chain is set in a chain block.
 	chain *chain
 	// results are those of the handlers so far. anyResult says that a mistake
@@ -104,9 +102,6 @@ func (l *loader) compile(e hcl.Expression, in scope, perMessage, secret bool) (c
 	env.OnSecret = func(text string) {
 		result.sensitive = true
 		l.secrets.add(text)
-	}
-	if in.inTest {
-		env.MoreRoots = []string{model.KindListener, model.KindSource}
 	}
 	if perMessage {
 		env.Results = in.resultsFor(e)

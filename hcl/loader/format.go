@@ -12,7 +12,7 @@ func Format(path string) (before, after []byte, err error) {
 	l := newLoader(Options{})
 	if before, err = readCapped(path); err != nil {
 		l.unreadable(path, err)
-	} else if f := l.parseSource(path, before, false); f != nil && !l.failed() {
+	} else if f := l.parse(path, false); f != nil && !l.failed() {
 		return before, canonical(f), nil
 	}
 	return nil, nil, l.report()

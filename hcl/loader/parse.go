@@ -44,10 +44,6 @@ func (l *loader) parse(path string, private bool) *file {
 		l.unreadable(path, err)
 		return nil
 	}
-	return l.parseSource(path, source, private)
-}
-
-func (l *loader) parseSource(path string, source []byte, private bool) *file {
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		l.unreadable(path, err)

@@ -47,7 +47,7 @@ func (l *loader) readTests() {
 				bare.Body.Blocks = append(bare.Body.Blocks, inner)
 			}
 		}
-		b := l.open(&bare, scope{inTest: true}, fields)
+		b := l.open(&bare, scope{}, fields)
 		test := &model.Test{Name: block.Labels[0], Pos: position(block.TypeRange), Steps: slices.Concat(shared, r.readSteps(steps))}
 		l.decodeInto(test, b, fixed(api.FieldsOf[model.Test]()), false)
 		r.checkYear(b, "start_at", test.StartAt.UTC().Year())
@@ -83,7 +83,7 @@ func (r testReader) readStep(block *hclsyntax.Block, fields []api.Field) any {
 		}
 		fields = kind.Type.Fields
 	}
-	b := r.open(block, scope{inTest: true, anyResult: block.Type == blockMock}, fields)
+	b := r.open(block, scope{anyResult: block.Type == blockMock}, fields)
 	switch block.Type {
 	case blockMock:
 		return r.readMock(b)

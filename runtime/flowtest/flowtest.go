@@ -64,7 +64,7 @@ func failf(format string, args ...any) *Failure {
 }
 
 func (f *Failure) with(lines ...string) *Failure {
-	f.Detail = strings.TrimSpace(f.Detail + "\n" + strings.Join(lines, "\n"))
+	f.Detail = strings.Trim(f.Detail+"\n"+strings.Join(lines, "\n"), "\n")
 	return f
 }
 

@@ -95,10 +95,9 @@ func (r *run) engineOptions(clock *wheel.Wheel) engine.Options {
 	log := logging.New(&r.log)
 	log.Configure(r.Definition.Daemon, r.Definition.Secrets)
 	handlers, triggers := r.BuiltIns(clock)
-	options := engine.Options{
-		Definition: r.Definition, Broker: memory.New(), Wheel: clock, Log: log.Logger(),
-		Handlers: r.handlerTypes(handlers), Sources: map[string]source.Type{}, Triggers: map[string]source.Type{},
-	}
+	options := engine.Options{Broker: memory.New(), Wheel: clock, Log: log.Logger(), Config: engine.Config{
+		Definition: r.Definition, Handlers: r.handlerTypes(handlers), Sources: map[string]source.Type{}, Triggers: map[string]source.Type{},
+	}}
 	for _, kind := range triggers {
 		options.Triggers[kind.Spec.Name] = r.triggerType(kind)
 	}
