@@ -32,6 +32,7 @@ func (w *world) step() {
 		{4, w.replay},
 		{3, w.unsubscribe},
 		{4, w.restart},
+		{5, w.reload},
 		{5, w.crash},
 	}
 	total := 0
@@ -54,6 +55,20 @@ func (w *world) crash() {
 		w.now().broker.crashAfter(writes)
 	default:
 		w.now().broker.kill()
+	}
+}
+
+// reload replaces a listener as it works. The edit is to a setting that no
+// promise depends on, since a call in the meantime may be of either version.
+func (w *world) reload() {
+	f := w.now().clone()
+	name := pick(w.random, f.names()...)
+	l := f.listeners[name]
+	l.batch = !l.batch
+	f.listeners[name], w.now().flow = l, f
+	w.note("reload %s", name)
+	if changes, err := w.engine.Reload(w.t.Context()); w.done(err) && len(changes.Changed) != 1 {
+		w.t.Errorf("an edit of %s changed %v", name, changes.Changed)
 	}
 }
 

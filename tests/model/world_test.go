@@ -140,6 +140,9 @@ func (w *world) boot(f flow, fuse int) {
 	w.lives = append(w.lives, &life{flow: f, broker: disk, subscriptions: maps.Clone(w.subscriptions)})
 	w.wheel = wheel.New()
 	options.Broker, options.Wheel = disk, w.wheel
+	options.Reread = func(_ context.Context, apply func(engine.Config) error) error {
+		return apply(w.options(w.now().flow).Config)
+	}
 	if w.engine, err = engine.Prepare(w.t.Context(), options); !w.done(err) {
 		w.halt()
 		w.boot(f, 0)
