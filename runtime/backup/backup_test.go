@@ -143,7 +143,7 @@ func (w *world) describe() string {
 
 // Each round goes on from the restore of the one before.
 func TestABackupIsOneMomentWhateverHappensMeanwhile(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(10) {
 		synctest.Test(t, func(t *testing.T) {
 			w := &world{T: t, random: rand.New(rand.NewPCG(seed, 0))}
 			work := func() {

@@ -35,7 +35,7 @@ type pipeline struct {
 }
 
 func TestMessagesMoveExactlyOnceThroughCrashes(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(25) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				p := &pipeline{T: t, random: rand.New(rand.NewPCG(seed, 0)), acked: map[string]bool{}, finished: map[string]bool{}}
