@@ -4,12 +4,11 @@ import (
 	"fmt"
 
 	"github.com/flowd/flowd/embedded/gateway"
-	"github.com/flowd/flowd/embedded/server"
 )
 
 // listenForNATS takes the port of the broker block. It returns nil if there is
 // none, or if flowd runs only until it is idle.
-func (r *runner) listenForNATS(_ *server.Server) (*gateway.Gateway, error) {
+func (r *runner) listenForNATS() (*gateway.Gateway, error) {
 	settings, log := r.definition.Broker, r.log.Logger()
 	if settings.Listen == "" || r.untilIdle {
 		return nil, nil

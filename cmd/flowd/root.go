@@ -30,6 +30,7 @@ func rootCommand() *cobra.Command {
 	root.SetVersionTemplate("flowd {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
+		backupCommand(),
 		browseCommand(),
 		deadLettersCommand(),
 		deleteCommand(),
@@ -40,6 +41,7 @@ func rootCommand() *cobra.Command {
 		purgeCommand(),
 		receiveCommand(),
 		reloadCommand(),
+		restoreCommand(),
 		runCommand(),
 		scheduleCommand(),
 		sendCommand(),

@@ -114,7 +114,7 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 		}
 		defer func() { _ = door.Close(ctx) }() // For a failed start: serve closes it first.
 	}
-	if r.gateway, err = r.listenForNATS(broker); err != nil {
+	if r.gateway, err = r.listenForNATS(); err != nil {
 		return err
 	}
 	defer r.gateway.Close() // For a failed start: serve closes it first.

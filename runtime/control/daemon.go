@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"time"
 
@@ -82,6 +83,10 @@ type Daemon interface {
 	// Delete removes orphaned state, by the name that Status.Orphans gives, or
 	// a subscription that no listener has, as "topic.NAME/SUBSCRIPTION".
 	Delete(ctx context.Context, name string) error
+
+	// Backup writes all that the daemon keeps on disk, as of one moment, in the
+	// form of package backup. There is one at a time.
+	Backup(ctx context.Context, out io.Writer) error
 
 	// Tap yields what happens at a destination or an owner, until ctx ends. It
 	// holds no message up, and hides the configured secrets.

@@ -83,6 +83,9 @@ func (e *Engine) orphans() []control.Orphan {
 func (e *Engine) Delete(_ context.Context, name string) error {
 	e.changing.RLock()
 	defer e.changing.RUnlock()
+	if e.store.Snapshotting() {
+		return errBackingUp
+	}
 	ref, subscription, isSubscription := strings.Cut(name, "/")
 	d, err := e.destinations.Get(model.Ref(ref))
 	if err == nil && isSubscription && d.IsTopic() {

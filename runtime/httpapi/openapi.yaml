@@ -184,6 +184,16 @@ paths:
     parameters:
       - { name: orphan, in: path, required: true, description: "A name from the status, as queue.old.", schema: { type: string } }
     delete: { summary: Delete state that is no longer in the configuration, responses: *done }
+  /v1/backup:
+    get:
+      summary: A backup of all that the daemon keeps on disk, as of one moment
+      description: The flows go on meanwhile. While one backup is under way, another gets 409.
+      responses:
+        "200":
+          description: The file that flowd restore reads. If the backup fails midway, the connection is cut.
+          content:
+            application/octet-stream: { schema: { type: string, format: binary } }
+        default: *failure
   /v1/status:
     get:
       summary: An overview of the daemon

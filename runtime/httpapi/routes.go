@@ -49,6 +49,7 @@ func routes() []route {
 		{pattern: "DELETE /v1/orphans/{orphan...}", serve: (*Server).deleteOrphan},
 		{pattern: "POST /v1/triggers/{name}/fire", serve: (*Server).fire, kind: model.KindTrigger},
 		{pattern: "POST /v1/reload", serve: (*Server).reload},
+		{pattern: "GET /v1/backup", serve: (*Server).backup},
 		{pattern: "GET /v1/status", serve: (*Server).status},
 		{pattern: "GET /v1/flows", serve: (*Server).flows},
 		{pattern: "GET /v1/history", serve: (*Server).history},
