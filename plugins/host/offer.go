@@ -46,7 +46,7 @@ func (p *Plugin) readOffer(description *protocol.DescribeResponse) (*api.Offer, 
 		offer.Sources = append(offer.Sources, api.SourceType{
 			Component: component,
 			New: func(env api.Env, config api.Config) (api.Source, error) {
-				return &source{plugin: p, name: component.Spec.Name, env: wireEnv(env), config: protocol.ConfigOf(config)}, nil
+				return &source{plugin: p, name: component.Spec.Name, env: wireEnv(env), config: protocol.ConfigOf(config), unheard: newUnheard()}, nil
 			},
 		})
 	}

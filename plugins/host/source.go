@@ -21,6 +21,8 @@ type source struct {
 	name   string
 	env    *protocol.Env
 	config *protocol.Config
+
+	unheard *unheard
 }
 
 func (s *source) Run(ctx context.Context, inlet api.Inlet) error {
@@ -37,7 +39,8 @@ func (s *source) Run(ctx context.Context, inlet api.Inlet) error {
 	if err != nil {
 		return s.plugin.unavailable(proc.broke(err))
 	}
-	r := &sourceRun{stream: stream, inlet: inlet, credit: make(chan struct{}, sourceCredit)}
+	s.unheard.beginRun()
+	r := &sourceRun{life: streamCtx, stream: stream, inlet: inlet, unheard: s.unheard, credit: make(chan struct{}, sourceCredit)}
 	start := &protocol.SourceCommand_Start{Name: s.name, Env: s.env, Config: s.config, Credit: sourceCredit}
 	r.send(&protocol.SourceCommand{Command: &protocol.SourceCommand_Start_{Start: start}})
 
@@ -56,6 +59,7 @@ func (s *source) Run(ctx context.Context, inlet api.Inlet) error {
 	if err != nil {
 		return s.plugin.unavailable(err)
 	}
+	s.unheard.forget()
 	return done.Failure.Err()
 }
 
@@ -78,8 +82,10 @@ func (s *source) relayStop(ctx, run context.Context, proc *process, r *sourceRun
 
 // sourceRun carries out a source's requests.
 type sourceRun struct {
+	life    context.Context // Ends when the source can be told no more.
 	stream  protocol.Plugin_RunSourceClient
 	inlet   api.Inlet
+	unheard *unheard
 	sending sync.Mutex
 	credit  chan struct{} // Holds a token for each request under way.
 	cancels sync.Map      // An Emit's id, to its context.CancelFunc.
@@ -135,13 +141,8 @@ func (r *sourceRun) carryOut(ctx context.Context, request *protocol.SourceReques
 	var err error
 	switch {
 	case request.GetEmit() != nil:
-		wire := request.GetEmit().Messages
-		slab, messages := make([]api.Message, len(wire)), make([]*api.Message, len(wire))
-		for i, message := range wire {
-			messages[i] = message.Into(&slab[i])
-		}
 		var safe int
-		safe, err = r.inlet.Emit(ctx, messages)
+		safe, err = r.unheard.emit(ctx, r.life, r.inlet, request.GetEmit().Messages)
 		answer.Safe = uint32(safe)
 	case request.GetReject() != nil:
 		reject := request.GetReject()

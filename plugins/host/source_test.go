@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/protocol"
 )
 
 // ledger is an inlet that notes what a source does. The test sources make one
@@ -69,6 +70,34 @@ func TestSourceResumesAfterAFailureAndACrash(t *testing.T) {
 		eventually(t, "a restart", func() bool { return p.run(t.Context(), `{"to":4,"size":5000000}`, inlet) == nil })
 		inlet.want(t, "zero:unreadable 1:0 2:0 3:5000000 4:5000000", "4")
 	})
+}
+
+func TestOnlyATrueRepeatOfAnUnheardMessageIsSkipped(t *testing.T) {
+	memory := newUnheard()
+	dead, kill := context.WithCancel(t.Context())
+	kill()
+	emit := func(run context.Context, wantSafe int, wantRun string, texts ...string) {
+		t.Helper()
+		var wire []*protocol.Message
+		for _, text := range texts {
+			id, body, _ := strings.Cut(text, ":")
+			wire = append(wire, &protocol.Message{Id: []byte(id), Body: []byte(body)})
+		}
+		inlet := &ledger{full: func() {}}
+		if safe, _ := memory.emit(dead, run, inlet, wire); safe != wantSafe {
+			t.Errorf("%d of %q are safe, want %d", safe, texts, wantSafe)
+		}
+		inlet.want(t, wantRun, "")
+	}
+	emit(t.Context(), 1, "0:1", "0:a")
+	emit(dead, 3, "1:1 2:1 :1", "1:a", "2:a", ":a", "3:a", "4:a")
+	for range 2 {
+		memory.beginRun()
+		emit(t.Context(), 6, "0:1 2:2 :1 4:1 1:1", "0:a", "1:a", "2:bb", ":a", "4:a", "1:a", "3:a", "2:a")
+	}
+	memory.forget()
+	memory.beginRun()
+	emit(t.Context(), 1, "1:1", "1:a")
 }
 
 func TestStoppedSourceLearnsWhatIsSafeAndSavesIt(t *testing.T) {

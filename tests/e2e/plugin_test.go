@@ -187,6 +187,36 @@ source "unruly.files" "samples" {
 	})
 }
 
+func TestPluginSourceGetsPastAMessageThatCrashesItsOwnProcess(t *testing.T) {
+	const flow = `
+queue "out" {}
+source "unruly.files" "samples" {
+  paths = ["first", "poison", "last"]
+  retry {
+    attempts = 2
+    delay    = "10ms"
+  }
+  handler "unruly.do" {
+    deed = try(body.deed, "")
+    once = false
+  }
+  handler "send" { to = queue.out }
+}`
+	withEachSDK(t, flow, func(t *testing.T, site *rig.Site) {
+		site.Write("first", "1")
+		site.Write("poison", deed("exit"))
+		site.Write("last", "2")
+		d := site.Start()
+		awaitFile(site, "files.done")
+		rig.Eventually(t, "a dead letter", func() bool { return len(d.DeadLetters("")) > 0 })
+		if letters := d.DeadLetters(""); len(letters) != 1 {
+			t.Errorf("the dead letters are %+v", letters)
+		}
+		// A source that crashes may repeat what it had not saved.
+		sameLines(t, slices.Compact(slices.Sorted(slices.Values(d.Drain("queue.out")))), []string{"1", "2"})
+	})
+}
+
 func TestNoProcessOrSocketOutlivesAKilledDaemon(t *testing.T) {
 	withEachSDK(t, deedFlow(1, "10m"), func(t *testing.T, site *rig.Site) {
 		sockets, err := os.MkdirTemp("/tmp", "s") // Short enough for flowd to use.
