@@ -46,6 +46,9 @@ func (a *adapter[C]) batch(ctx context.Context, batcher BatchProcessor[C], items
 	}
 	panicked := a.guard(func() error { batcher.ProcessBatch(ctx, items); return nil })
 	if panicked == nil {
+		for i := range items {
+			items[i].Err = Usable(items[i].Err)
+		}
 		return
 	}
 	for i := range items {
@@ -66,7 +69,7 @@ func (a *adapter[C]) guard(run func() error) (err error) {
 			}
 		}
 	}()
-	return run()
+	return Usable(run())
 }
 
 func (a *adapter[C]) HandleReplies(ctx context.Context, calls []*Call) {

@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
 	"time"
 )
 
@@ -50,10 +52,16 @@ type Failure struct {
 	RetryAfter time.Duration
 }
 
-func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Error() string {
+	if f.Err == nil {
+		return f.Kind.String() + ", with no cause given"
+	}
+	return f.Err.Error()
+}
+
 func (f *Failure) Unwrap() error { return f.Err }
 
-// Reject marks err as Rejected.
+// Reject marks err as Rejected. It is a failure even if err is nil.
 func Reject(err error) error { return &Failure{Kind: Rejected, Err: err} }
 
 // Unavailability marks err as Unavailable. retryAfter may be 0.
@@ -63,6 +71,18 @@ func Unavailability(err error, retryAfter time.Duration) error {
 
 // Ambiguity marks err as Ambiguous.
 func Ambiguity(err error) error { return &Failure{Kind: Ambiguous, Err: err} }
+
+// Usable returns err, unless it is a nil pointer in a non-nil error, whose
+// methods would panic. Then it returns an error that says so.
+func Usable(err error) error {
+	if err == nil {
+		return nil
+	}
+	if value := reflect.ValueOf(err); value.Kind() == reflect.Pointer && value.IsNil() {
+		return fmt.Errorf("the error is a nil %T: for success, return a plain nil", err)
+	}
+	return err
+}
 
 // Classify returns err's kind and the wait that it asks for. A missed deadline
 // that has no kind of its own is Ambiguous.

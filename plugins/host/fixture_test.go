@@ -114,6 +114,10 @@ func (o *obeyer) Process(ctx context.Context, s *obeySettings, m *api.Message) e
 		return api.Reject(errors.New("bad \xff"))
 	case "fail":
 		return errors.New("failed")
+	case "no-cause":
+		return api.Reject(nil)
+	case "nil-pointer":
+		return (*os.PathError)(nil)
 	case "away":
 		return api.Unavailability(errors.New("away"), 3*time.Second)
 	case "drop":

@@ -71,6 +71,15 @@ func TestOutcomes(t *testing.T) {
 	})
 }
 
+func TestErrorsWithNilInThemCrashNothing(t *testing.T) {
+	t.Parallel()
+	p, calls := start(t, Options{Command: self("plugin")}), callsOf("no-cause", "nil-pointer", "fine")
+	p.open("obey", `{}`).Handle(t.Context(), calls)
+	wantOutcomes(t, calls, "rejected failed ok")
+	wantError(t, calls[0].Err, "no cause given")
+	wantError(t, calls[1].Err, "a nil *fs.PathError")
+}
+
 func TestDataCrossesUnchanged(t *testing.T) {
 	eachSDK(t, func(t *testing.T, options Options) {
 		p := start(t, options)

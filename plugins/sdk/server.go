@@ -125,5 +125,5 @@ func (s *server) guard(run func() error) (err error) {
 			s.log.Error(err.Error(), "stack", string(debug.Stack()))
 		}
 	}()
-	return run()
+	return api.Usable(run())
 }
