@@ -1,5 +1,7 @@
 """The exceptions that tell flowd what to do next. Any other is a plain Failure."""
 
+from datetime import timedelta
+
 from . import flowd_plugin_pb2 as pb
 from .wire import to_bytes
 
@@ -27,9 +29,15 @@ class Unavailable(Failure):
 
     kind = pb.Failure.UNAVAILABLE
 
-    def __init__(self, text: str, retry_after: float = 0) -> None:
+    def __init__(self, text: str, retry_after: float | timedelta | str | None = 0) -> None:
+        """`retry_after` may be a Retry-After header as it came. What is no number of seconds asks for no wait."""
         super().__init__(text)
-        self.retry_after = retry_after
+        try:
+            self.retry_after = (
+                retry_after.total_seconds() if isinstance(retry_after, timedelta) else float(retry_after or 0)
+            )
+        except ValueError:
+            self.retry_after = 0
 
 
 class Ambiguous(Failure):
@@ -57,6 +65,12 @@ class Invalid(Exception):
         super().__init__(f"{setting}: {text}")
         self.setting = setting
         self.text = text
+
+
+def refuse_returned(value: object, instead: str) -> None:
+    """Fails code that returned its result, which would otherwise be lost without a word."""
+    if value is not None:
+        raise Failure(f"it returned a value of type {type(value).__name__}, and must return None: {instead}")
 
 
 def _describe(error: BaseException) -> bytes:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from . import flowd_plugin_pb2 as pb
 from .context import Context
-from .failures import Drop, Failure, Reject, Unavailable, to_failure
+from .failures import Drop, Failure, Reject, Unavailable, refuse_returned, to_failure
 from .message import Message
 from .settings import Schema
 from .wire import PART_SIZE
@@ -77,7 +77,7 @@ class Runner(Generic[S]):
         return self._schema.bind(self._fixed, self._per_message, call.args) if self._per_message else self._fixed
 
     def _each(
-        self, ctx: Context, calls: Sequence[pb.Call], process: Callable[[Context, S, Message], None]
+        self, ctx: Context, calls: Sequence[pb.Call], process: Callable[[Context, S, Message], object]
     ) -> Iterator[tuple[Outcome, bytes]]:
         """Once time is up or the dependency is away, the rest are not tried, and spend no attempt."""
         halted: Unavailable | None = None
@@ -91,7 +91,9 @@ class Runner(Generic[S]):
             body = message.body
             outcome: Outcome = message
             try:
-                process(ctx, self._settings(call), message)
+                returned = process(ctx, self._settings(call), message)
+                if returned is not None and returned is not message:
+                    refuse_returned(returned, "change the message that it is given, and raise a failure")
             except Unavailable as error:
                 outcome = halted = error
             except BaseException as error:
@@ -108,8 +110,9 @@ class Runner(Generic[S]):
                 item.error = error
         bound = [item for item in items if item.error is None]
         try:
+            process: Callable[[Context, list[Item[S]]], object] = self.handler.process_batch
             if bound:
-                self.handler.process_batch(ctx, list(bound))
+                refuse_returned(process(ctx, list(bound)), "change each item's message, or set its error")
         except BaseException as error:
             if len(calls) > 1 and to_failure(error).kind in (pb.Failure.FAILED, pb.Failure.REJECTED):
                 for call in calls:

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar, cast, overload
 
 from .component import Component, HandlerType, Offer, SourceType
 from .context import Context
+from .failures import refuse_returned
 from .handler import Handler
 from .message import Message
 from .process import serve
@@ -50,7 +51,7 @@ class Plugin(Generic[C]):
 
         def add(run: Run[S]) -> Run[S]:
             _check_new(name, self._offer.sources, run)
-            self._offer.sources[name] = SourceType(name, _doc(run), Schema(settings), run)
+            self._offer.sources[name] = SourceType(name, _doc(run), Schema(settings), _emitting(run))
             return run
 
         return add
@@ -72,6 +73,13 @@ def _check_new(name: str, taken: dict[str, Any], component: object) -> None:
         # Calling one of these runs none of its code, so every message would seem to succeed.
         if inspect.iscoroutinefunction(code) or inspect.isgeneratorfunction(code) or inspect.isasyncgenfunction(code):
             raise TypeError(f"{name!r} must be a plain function, with no async or yield; use asyncio.run inside it")
+
+
+def _emitting(run: Callable[[Context, S, Inlet], object]) -> Run[S]:
+    def checked(ctx: Context, settings: S, inlet: Inlet) -> None:
+        refuse_returned(run(ctx, settings, inlet), "give messages to inlet.emit")
+
+    return checked
 
 
 def _handler_of(process: Callable[[Context, S, Message], None]) -> type[Handler[S]]:

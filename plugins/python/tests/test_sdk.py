@@ -24,6 +24,7 @@ from flowd_plugin import (
     setting,
 )
 from flowd_plugin import flowd_plugin_pb2 as pb
+from flowd_plugin.failures import to_failure
 from flowd_plugin.settings import Schema
 from flowd_plugin.testing import Harness, Recorder, configure
 
@@ -133,6 +134,31 @@ class PluginTest(unittest.TestCase):
         self.assertEqual(plugin.config.token, "t")
         with Harness(plugin, "wrong") as handler, self.assertRaisesRegex(Failure, "set message.text"):
             handler.handle(Message())
+
+    def test_a_returned_result_is_not_lost_in_silence(self) -> None:
+        plugin = Plugin("Test.")
+        results = {b"body": b"masked", b"message": Message(b"masked"), b"failure": Reject("no")}
+        plugin.handler("one", NoSettings)(lambda ctx, settings, message: results.get(message.body, message))
+        plugin.source("list", NoSettings)(lambda ctx, settings, inlet: [Message()])
+
+        @plugin.handler("many", NoSettings)
+        class Many(Handler[NoSettings]):
+            def process_batch(self, ctx, items):
+                return [Message(b"masked") for _ in items]
+
+        for name in ("one", "many"):
+            for body in results:
+                with Harness(plugin, name) as handler, self.assertRaisesRegex(Failure, "must return None"):
+                    handler.handle(Message(body))
+        with Harness(plugin, "one") as handler:
+            self.assertEqual(handler.handle(Message(b"itself")).body, b"itself")
+        with self.assertRaisesRegex(Failure, "inlet.emit"):
+            Recorder().run(plugin, "list")
+
+    def test_a_wait_in_any_usual_form(self) -> None:
+        waits = [5, "5", timedelta(seconds=5), None, "Wed, 21 Oct 2026 07:28:00 GMT", "nan"]
+        nanos = [to_failure(Unavailable("away", wait)).retry_after_nanos for wait in waits]
+        self.assertEqual(nanos, [5 * 10**9] * 3 + [0] * 3)
 
     def test_async_handler_is_refused(self) -> None:
         async def never_runs(ctx: Context, settings: NoSettings, message: Message) -> None:
