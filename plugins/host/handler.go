@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -241,7 +242,10 @@ func apply(result *protocol.Result, message *api.Message) error {
 		body = slices.Clip(result.Body)
 	}
 	if result.Envelope != nil {
+		// An envelope made from nothing must not take away the message's identity.
+		id, sent := message.ID, message.Timestamp
 		result.Envelope.Into(message)
+		message.ID, message.Timestamp = cmp.Or(message.ID, id), cmp.Or(message.Timestamp, sent)
 	}
 	message.Body = body
 	return nil

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/protocol"
 )
 
 func TestOfferIsCheckedBeforeConfigure(t *testing.T) {
@@ -78,6 +79,15 @@ func TestErrorsWithNilInThemCrashNothing(t *testing.T) {
 	wantOutcomes(t, calls, "rejected failed ok")
 	wantError(t, calls[0].Err, "no cause given")
 	wantError(t, calls[1].Err, "a nil *fs.PathError")
+}
+
+func TestEnvelopeMadeFromNothingKeepsTheIdentity(t *testing.T) {
+	sent := time.Now()
+	message := &api.Message{ID: "7", Timestamp: sent}
+	envelope := &protocol.Message{Headers: []*protocol.Header{{Name: []byte("a")}}}
+	if err := apply(&protocol.Result{Envelope: envelope}, message); err != nil || message.ID != "7" || !message.Timestamp.Equal(sent) || len(message.Headers) != 1 {
+		t.Errorf("got %+v, %v", message, err)
+	}
 }
 
 func TestDataCrossesUnchanged(t *testing.T) {
