@@ -26,6 +26,7 @@ class Component(Generic[S]):
 @dataclass
 class HandlerType(Component[S]):
     handler: type[Handler[S]]
+    pure: bool
 
 
 @dataclass

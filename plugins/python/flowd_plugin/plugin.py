@@ -35,13 +35,16 @@ class Plugin(Generic[C]):
         """The config block. flowd gives it before it starts any handler or source; until then, the defaults."""
         return cast(C, self._offer.settings or self._offer.config.schema.read({}))
 
-    def handler(self, name: str, settings: type[S]) -> Callable[[Process[S]], Process[S]]:
-        """Decorates a function of one message, or a subclass of Handler. Its docstring is its documentation."""
+    def handler(self, name: str, settings: type[S], *, pure: bool = False) -> Callable[[Process[S]], Process[S]]:
+        """Decorates a function of one message, or a subclass of Handler. Its docstring is its documentation.
+
+        `pure` says that it only computes, so that `flowd test` runs it with no mock.
+        """
 
         def add(process: Process[S]) -> Process[S]:
             _check_new(name, self._offer.handlers, process)
             handler = process if isinstance(process, type) else _handler_of(process)
-            self._offer.handlers[name] = HandlerType(name, _doc(process), Schema(settings), handler)
+            self._offer.handlers[name] = HandlerType(name, _doc(process), Schema(settings), handler, pure)
             return process
 
         return add

@@ -88,7 +88,9 @@ class Service:
         handlers = self._offer.handlers.values()
         return pb.DescribeResponse(
             config_spec=self._offer.config.spec(),
-            handler_specs=[kind.spec(outbound=overrides(kind.handler, "process_reply")) for kind in handlers],
+            handler_specs=[
+                kind.spec(outbound=overrides(kind.handler, "process_reply"), pure=kind.pure) for kind in handlers
+            ],
             source_specs=[kind.spec() for kind in self._offer.sources.values()],
         )
 

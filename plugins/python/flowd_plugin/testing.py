@@ -21,6 +21,11 @@ def _context(timeout: float) -> Context:
     return Context("listener.test", _MAX_MESSAGE_SIZE, timeout)
 
 
+def _as_sent(message: Message) -> Message:
+    """Returns a copy as flowd would get it, or raises what sending it would."""
+    return Message._received(message._with_body(message.body))
+
+
 def configure(plugin: Plugin[C], config: C) -> None:
     """Checks and sets the plugin's config block."""
     check(config)
@@ -88,15 +93,15 @@ class Recorder:
             if self._ctx.done or len(self.messages) == self.limit:
                 self._ctx.cancel()
                 raise NotSafe("the source has been asked to stop", safe)
-            self.messages.append(message)
+            self.messages.append(_as_sent(message))
         if len(self.messages) == self.limit:
             self._ctx.cancel()
 
     def reject(self, message: Message, cause: str) -> None:
-        self.rejected.append((message, cause))
+        self.rejected.append((_as_sent(message), cause))
 
     def load(self) -> bytes | None:
         return self.position
 
     def save(self, position: bytes) -> None:
-        self.position = position
+        self.position = pb.SourceRequest.Save(position=position).position

@@ -25,6 +25,7 @@ from flowd_plugin import (
 )
 from flowd_plugin import flowd_plugin_pb2 as pb
 from flowd_plugin.failures import to_failure
+from flowd_plugin.service import Service
 from flowd_plugin.settings import Schema
 from flowd_plugin.testing import Harness, Recorder, configure
 
@@ -159,6 +160,21 @@ class PluginTest(unittest.TestCase):
         waits = [5, "5", timedelta(seconds=5), None, "Wed, 21 Oct 2026 07:28:00 GMT", "nan"]
         nanos = [to_failure(Unavailable("away", wait)).retry_after_nanos for wait in waits]
         self.assertEqual(nanos, [5 * 10**9] * 3 + [0] * 3)
+
+    def test_recorder_refuses_what_flowd_would(self) -> None:
+        plugin = Plugin("Test.")
+        plugin.source("body", NoSettings)(lambda ctx, settings, inlet: inlet.emit([Message("text")]))
+        plugin.source("position", NoSettings)(lambda ctx, settings, inlet: inlet.save("1"))
+        for name in ("body", "position"):
+            with self.assertRaisesRegex(TypeError, "bytes"):
+                Recorder().run(plugin, name)
+
+    def test_only_a_handler_that_says_so_is_pure(self) -> None:
+        plugin = Plugin("Test.")
+        plugin.handler("computes", NoSettings, pure=True)(lambda ctx, settings, message: None)
+        plugin.handler("acts", NoSettings)(lambda ctx, settings, message: None)
+        specs = Service(plugin._offer)._describe(pb.DescribeRequest(), None).handler_specs
+        self.assertEqual([json.loads(spec)["pure"] for spec in specs], [True, False])
 
     def test_async_handler_is_refused(self) -> None:
         async def never_runs(ctx: Context, settings: NoSettings, message: Message) -> None:
