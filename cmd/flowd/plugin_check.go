@@ -1,16 +1,21 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
-	"log/slog"
+	"maps"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/plugins/conformance"
 	"github.com/flowd/flowd/plugins/host"
+	"github.com/flowd/flowd/runtime/logging"
+	"github.com/flowd/flowd/runtime/model"
 )
 
 func pluginCheckCommand() *cobra.Command {
@@ -31,9 +36,10 @@ that none of their messages is safe, so they acknowledge nothing upstream.`,
   flowd plugin check --set config.tls.ca_file=ca.pem -- python3 main.py`,
 		Args: arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, command []string) (err error) {
+			log := logging.New(cmd.ErrOrStderr())
 			launch := host.Options{
 				Name: strings.TrimPrefix(filepath.Base(command[0]), "flowd-plugin-"), Command: command, Dir: ".",
-				Env: map[string]string{}, Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+				Env: map[string]string{}, Log: log.Logger(),
 			}
 			for _, pair := range env {
 				name, value, ok := strings.Cut(pair, "=")
@@ -51,11 +57,17 @@ that none of their messages is safe, so they acknowledge nothing upstream.`,
 			defer stop()
 			plugin, err := host.Launch(ctx, launch)
 			if err != nil {
+				log.Configure(model.Daemon{}, nil) // Lets out what the plugin printed.
 				return err
 			}
 			defer plugin.Close()
+			log.Configure(model.Daemon{}, secretsGiven(plugin.Offer(), options.Settings))
 			options.Configure, options.Status = plugin.Configure, plugin.Status
-			return printConformance(cmd, conformance.Offer(ctx, plugin.Offer(), options))
+			report := conformance.Offer(ctx, plugin.Offer(), options)
+			for i := range report {
+				report[i].Detail = log.Redact(report[i].Detail)
+			}
+			return printConformance(cmd, report)
 		},
 	}
 	cmd.Flags().StringArrayVar(&settings, "set", nil, "give a setting, as `component.setting=value`, with lists in JSON; the plugin's own block is \"config\"; may be repeated")
@@ -88,6 +100,40 @@ func nestSettings(assignments []string) (map[string]conformance.Settings, error)
 		block[names[last]] = value
 	}
 	return all, nil
+}
+
+// secretsGiven returns the values among settings that the offer calls secret.
+func secretsGiven(offer *api.Offer, settings map[string]conformance.Settings) (secrets []string) {
+	var walk func(fields []api.Field, given conformance.Settings, secret bool)
+	walk = func(fields []api.Field, given conformance.Settings, secret bool) {
+		for _, field := range fields {
+			switch value := given[field.Name].(type) {
+			case conformance.Settings:
+				walk(field.Type.Fields, value, secret || field.Secret)
+			case string:
+				if secret || field.Secret {
+					secrets = append(secrets, secretParts(value)...)
+				}
+			}
+		}
+	}
+	walk(offer.Config.Spec.Fields, settings["config"], false)
+	for _, kind := range offer.Handlers {
+		walk(kind.Spec.Fields, settings[kind.Spec.Name], false)
+	}
+	for _, kind := range offer.Sources {
+		walk(kind.Spec.Fields, settings[kind.Spec.Name], false)
+	}
+	return secrets
+}
+
+// secretParts returns a value's lines, which are logged apart, and its elements
+// if it is a list or map.
+func secretParts(value string) []string {
+	var list []string
+	var members map[string]string
+	_, _ = json.Unmarshal([]byte(value), &list), json.Unmarshal([]byte(value), &members)
+	return slices.Concat(strings.Split(value, "\n"), list, slices.Collect(maps.Values(members)))
 }
 
 func printConformance(cmd *cobra.Command, report conformance.Report) error {

@@ -303,6 +303,19 @@ plugin "upper" { sha256 = "`+strings.Repeat("0", 64)+`" }`)
 		filepath.Join(site.Dir, "flowd-plugin-absent"), rig.Bin("flowd-plugin-absent"), "then PATH", "not a flowd plugin", "has the sha256", "3 errors")
 }
 
+func TestPluginCheckMasksSecrets(t *testing.T) {
+	t.Parallel()
+	self, err := os.Executable()
+	rig.Must(t, err)
+	result := rig.NewSite(t, "").Flowd("", "plugin", "check", "--env", "GORACE=atexit_sleep_ms=0",
+		"--set", "config.token=open-sesame", "--set", "do.deed=tell", "--set", "do.once=false", "--", self, "unruly")
+	contains(t, result.Stdout, "refused (sensitive)")
+	contains(t, result.Stderr, "told (sensitive)")
+	if output := result.Stdout + result.Stderr; strings.Contains(output, "open-sesame") {
+		t.Errorf("the secret is in %s", output)
+	}
+}
+
 func TestPluginCheckFailsAFaultyPlugin(t *testing.T) {
 	t.Parallel()
 	self, err := os.Executable()
