@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 		sdk.Serve(plugin())
 		return
 	}
-	rig.Main(m, map[string]string{"flowd-plugin-redact": "", "flowd-plugin-upper": ""})
+	rig.Main(m, map[string]string{"flowd-plugin-upper": ""})
 }
 
 // withPlugins puts the plugins beside a site's flow.
