@@ -22,7 +22,7 @@ var kafkaSystem = system{
 	handler: `handler "kafka.produce" { topic = "orders" }`,
 	source:  "source \"kafka.consume\" \"import\" {\n  topics = [\"orders\"]\n  group = \"bench\"",
 	output:  "{ kafka_franz: { seed_brokers: [ADDRESS], topic: orders, max_in_flight: 64, batching: { count: 500, period: 10ms } } }",
-	input:   "{ kafka_franz: { seed_brokers: [ADDRESS], topics: [orders], consumer_group: bench, checkpoint_limit: 4096 } }",
+	input:   "{ kafka_franz: { seed_brokers: [ADDRESS], topics: [orders], consumer_group: bench, checkpoint_limit: 50000, fetch_max_wait: 100ms } }",
 }
 
 func putKafka(ctx context.Context, address string, bodies [][]byte) error {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
-	"github.com/eclipse/paho.golang/paho/session/state"
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/plugins/api/tlsconfig"
@@ -68,22 +67,15 @@ func (b *broker) parse() (parsed *url.URL, secure bool, err error) {
 // newClientID returns an id of 23 letters and digits, which every broker must take.
 func newClientID() string { return "flowd" + rand.Text()[:18] }
 
-// connection uses Paho's session directly for messages. Its client would wait
-// for each publication in turn, and send acknowledgements on a timer.
 type connection struct {
 	client  *paho.Client
-	session *state.State
+	window  *window
 	socket  net.Conn
 	connack *paho.Connack
 	// life ends with the connection, and its cause says why.
 	life context.Context
 	end  context.CancelCauseFunc
 }
-
-// withheldAcks keeps the client from acknowledging a message as it comes.
-type withheldAcks struct{ *state.State }
-
-func (withheldAcks) Ack(*packets.Publish) error { return nil }
 
 // connect logs in with hello. Messages go to deliveries, which may be nil.
 func (b *broker) connect(ctx context.Context, env api.Env, hello *paho.Connect, deliveries chan<- *paho.Publish) (*connection, error) {
@@ -98,24 +90,15 @@ func (b *broker) connect(ctx context.Context, env api.Env, hello *paho.Connect, 
 
 	ctx, cancel := context.WithTimeout(ctx, connectTime)
 	defer cancel()
-	dial, port := new(net.Dialer).DialContext, "1883"
-	if secure {
-		config, err := b.TLS.Config(env.Log)
-		if err != nil {
-			return nil, err
-		}
-		dial, port = (&tls.Dialer{Config: config}).DialContext, "8883"
-	}
-	address := net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), port))
-	socket, err := dial(ctx, "tcp", address)
+	socket, err := b.dial(ctx, env, parsed, secure)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the MQTT broker: %w", err)
 	}
-
-	c := &connection{session: state.NewInMemory(), socket: packets.NewThreadSafeConn(sdk.Coalesce(socket))}
+	c := &connection{socket: packets.NewThreadSafeConn(sdk.Coalesce(socket))}
+	c.window = newWindow(c.socket)
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.client = paho.NewClient(paho.ClientConfig{
-		Conn: c.socket, Session: withheldAcks{c.session},
+		Conn: c.socket, Session: c.window,
 		OnClientError:      func(err error) { c.end(fmt.Errorf("the connection to the broker was lost: %w", err)) },
 		OnServerDisconnect: func(d *paho.Disconnect) { c.end(&refusal{"the broker closed the connection", d.ReasonCode}) },
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(received paho.PublishReceived) (bool, error) {
@@ -130,9 +113,34 @@ func (b *broker) connect(ctx context.Context, env api.Env, hello *paho.Connect, 
 		if c.connack != nil && c.connack.ReasonCode >= firstFailure {
 			err = &refusal{"it refused", c.connack.ReasonCode}
 		}
-		return nil, fmt.Errorf("connecting to the broker at %s with MQTT 5: %w", address, err)
+		return nil, fmt.Errorf("connecting to the broker at %s with MQTT 5: %w", parsed.Host, err)
 	}
+	c.window.open(c.connack.Properties.ReceiveMaximum)
 	return c, nil
+}
+
+func (b *broker) dial(ctx context.Context, env api.Env, parsed *url.URL, secure bool) (net.Conn, error) {
+	config, err := b.TLS.Config(env.Log)
+	if err != nil {
+		return nil, err
+	}
+	port := "1883"
+	if secure {
+		port = "8883"
+	}
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), port)))
+	if err != nil {
+		return nil, err
+	}
+	if socket = quickAcks(socket); !secure {
+		return socket, nil
+	}
+	config.ServerName = cmp.Or(config.ServerName, parsed.Hostname())
+	secured := tls.Client(socket, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	return secured, nil
 }
 
 // close lets the broker hang up first. A socket that is closed with messages
@@ -142,7 +150,7 @@ func (c *connection) close() error {
 	defer time.AfterFunc(closeTime, c.cut).Stop()
 	_, _ = (&packets.Disconnect{Properties: &packets.Properties{}}).WriteTo(c.socket) // It may be broken already.
 	<-c.client.Done()
-	return c.session.Close()
+	return c.window.Close()
 }
 
 func (c *connection) cut() { _ = c.socket.Close() }

@@ -1,11 +1,13 @@
 package mqtt
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -68,18 +70,23 @@ func (p *publisher) Write(ctx context.Context, items []*api.Item[publishSettings
 		conn.cut()
 	})()
 
-	answers := make([]<-chan packets.ControlPacket, len(items))
+	b := &batch{connection: conn, answers: make(chan answer, len(items))}
 	for i, item := range items {
 		packet, err := packetOf(item.Settings, item.Message)
 		if err != nil {
 			item.Err = api.Reject(err)
 		} else if item.Err = conn.allows(packet); item.Err == nil {
-			answers[i], item.Err = conn.send(packet)
+			item.Err = b.add(i, packet)
 		}
 	}
-	for i, answer := range answers {
-		if answer != nil {
-			items[i].Err = conn.await(answer)
+	for answered := range b.finish {
+		if items[answered.index].Err = nil; answered.code >= firstFailure {
+			items[answered.index].Err = (&refusal{"the broker refused the message", answered.code}).failure()
+		}
+	}
+	for _, item := range items {
+		if errors.Is(item.Err, errUnanswered) {
+			item.Err = conn.lost()
 		}
 	}
 }
@@ -100,45 +107,71 @@ func (c *connection) allows(packet *packets.Publish) error {
 	return nil
 }
 
-// send waits for room in the broker's window. At QoS 0 there is no answer.
-func (c *connection) send(packet *packets.Publish) (answer <-chan packets.ControlPacket, err error) {
-	if packet.QoS > 0 {
-		answer, err = c.session.AddToSession(c.life, packet)
-	}
-	if err == nil {
-		_, err = packet.WriteTo(c.socket)
-	}
-	if err != nil {
-		c.cut()
-		return nil, c.lost()
-	}
-	return answer, nil
+// flushSize is how many bytes a batch gathers before it writes, with room in the window.
+const flushSize = 64 << 10
+
+var errUnanswered = errors.New("not answered")
+
+// batch writes publications as far as the window lets it, with one call.
+type batch struct {
+	*connection
+	unsent  bytes.Buffer
+	answers chan answer
+	awaited int
 }
 
-func (c *connection) await(answers <-chan packets.ControlPacket) error {
-	var answer packets.ControlPacket
-	select {
-	case answer = <-answers:
-	case <-c.life.Done():
-		if len(answers) > 0 {
-			answer = <-answers
+// add returns errUnanswered, unless the packet is one that gets no answer.
+func (b *batch) add(index int, packet *packets.Publish) error {
+	if packet.QoS == 0 {
+		b.flush()
+		if _, err := packet.WriteTo(b.socket); err != nil {
+			return b.lost()
 		}
-	}
-	var code byte
-	switch packet := answer.Content.(type) {
-	case *packets.Puback:
-		code = packet.ReasonCode
-	case *packets.Pubrec:
-		code = packet.ReasonCode
-	case *packets.Pubcomp:
-		code = packet.ReasonCode
-	default:
-		return c.lost()
-	}
-	if code < firstFailure {
 		return nil
 	}
-	return (&refusal{"the broker refused the message", code}).failure()
+	if b.unsent.Len() > flushSize {
+		b.flush()
+	}
+	select {
+	case packet.PacketID = <-b.window.free:
+	default:
+		b.flush()
+		select {
+		case packet.PacketID = <-b.window.free:
+		case <-b.life.Done():
+			return errUnanswered
+		}
+	}
+	if _, err := packet.WriteTo(&b.unsent); err != nil {
+		b.window.free <- packet.PacketID
+		return api.Reject(err)
+	}
+	b.window.swap(packet.PacketID, waiter{b.answers, index})
+	b.awaited++
+	return errUnanswered
+}
+
+// flush leaves a failure to end the connection.
+func (b *batch) flush() {
+	lock := b.socket.(sync.Locker)
+	lock.Lock()
+	defer lock.Unlock()
+	_, _ = b.unsent.WriteTo(b.socket)
+	b.unsent.Reset()
+}
+
+// finish yields the answers, until all have come or the connection has ended.
+func (b *batch) finish(yield func(answer) bool) {
+	b.flush()
+	for b.awaited > 0 && (b.life.Err() == nil || len(b.answers) > 0) {
+		select {
+		case answered := <-b.answers:
+			if b.awaited--; !yield(answered) {
+				return
+			}
+		case <-b.life.Done():
+		}
+	}
 }
 
 // lost is the outcome of what was unanswered when the connection ended.

@@ -147,7 +147,7 @@ func (c *connection) acknowledge(safe []*paho.Publish) error {
 		if p.QoS == 0 {
 			continue
 		}
-		if err := c.session.Ack(&packets.Publish{QoS: p.QoS, PacketID: p.PacketID}); err != nil {
+		if err := c.window.State.Ack(&packets.Publish{QoS: p.QoS, PacketID: p.PacketID}); err != nil {
 			return fmt.Errorf("acknowledging: %w", err)
 		}
 	}
