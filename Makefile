@@ -4,14 +4,19 @@ GO_BUILD = CGO_ENABLED=0 go build
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LISTEN ?= 127.0.0.1:8081
 
-.PHONY: build run test lint lint-console docs bench clean
+.PHONY: build daemon connectors run test lint lint-console docs bench clean
 
-build:
+build: daemon connectors
+
+daemon:
 	$(GO_BUILD) -ldflags '-X main.version=$(VERSION)' -o bin/flowd ./cmd/flowd
 	$(GO_BUILD) -o bin/flowd-plugin-redact ./examples/plugins/redact
 	$(GO_BUILD) -o bin/flowd-plugin-upper ./examples/plugins/upper
 
-run: build
+connectors:
+	$(GO_BUILD) -o bin/ ./cmd/flowd-plugin-...
+
+run: daemon
 	@echo
 	@echo "Try this in another terminal, and stop flowd with Ctrl-C:"
 	@echo
@@ -32,7 +37,7 @@ lint-console:
 
 # Writes docs/reference from the specs of the components.
 docs:
-	go test ./cmd/flowd -count=1 -run TestReferenceIsCurrent -write-docs
+	go test ./cmd/flowd ./tests/connectors -count=1 -run TestReferenceIsCurrent -write-docs
 
 # BENTO is the path of a Bento binary to compare with. See docs/performance.md.
 bench: build

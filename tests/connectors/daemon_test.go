@@ -120,6 +120,14 @@ func conforms(t *testing.T, plugin string, assignments ...string) {
 	mentions(t, result.Stdout+result.Stderr, "passed, 0 failed, 0 skipped, 0 warnings.")
 }
 
+func TestExamplesPassTheirTests(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"kafka", "rabbitmq", "mqtt", "postgres"} {
+		result := withPlugins(rig.Example(t, name)).Flowd("", "test", ".")
+		mentions(t, result.Stdout+result.Stderr, "3 passed")
+	}
+}
+
 func TestLoadErrors(t *testing.T) {
 	t.Parallel()
 	site := withPlugins(rig.NewSite(t, `plugin "postgres" {
@@ -131,7 +139,7 @@ listener "store" {
   handler "postgres.exec" { sql = "DELETE FROM orders WHERE id = ${body.id}" }
 }`))
 	result := site.Flowd("", "validate", ".")
-	mentions(t, result.Stdout+result.Stderr, "flow.hcl", "args")
+	mentions(t, result.Stdout+result.Stderr, "flow.hcl", "Put what differs in args.")
 
 	for _, test := range []struct {
 		plugin, component string
