@@ -128,7 +128,7 @@ func (s system) bareIn(t *trial, address string) (figures, error) {
 
 const (
 	connectorBlock = "plugin %q {\n  config { %s }\n}\n"
-	exportFlow     = "queue \"in\" {}\nlistener \"export\" {\n  from = queue.in\n  auto_start = false\n  %s\n}\n"
+	exportFlow     = "queue \"in\" {}\nlistener \"export\" {\n  from = queue.in\n  auto_start = false\n  concurrency = %d\n  %s\n}\n"
 	importFlow     = "queue \"out\" {}\n%s\n  auto_start = false\n  handler \"send\" { to = queue.out }\n}\n"
 )
 
@@ -136,8 +136,12 @@ func at(address, text string) string {
 	return strings.ReplaceAll(text, "ADDRESS", strconv.Quote(address))
 }
 
+// exportWorkers lets flowd prepare a batch while the server has another. Bento
+// too has many in flight, and so neither keeps the messages' order.
+const exportWorkers = 4
+
 func (s system) flowdOut(t *trial, address string) (figures, error) {
-	d, _, err := t.restarted(at(address, fmt.Sprintf(connectorBlock+exportFlow, s.plugin, s.config, s.handler)), "queue.in", nil)
+	d, _, err := t.restarted(at(address, fmt.Sprintf(connectorBlock+exportFlow, s.plugin, s.config, exportWorkers, s.handler)), "queue.in", nil)
 	if err != nil {
 		return nil, err
 	}

@@ -29,8 +29,8 @@ var rabbitSystem = system{
 	config:  "url = ADDRESS",
 	handler: `handler "amqp.publish" { routing_key = "orders" }`,
 	source:  "source \"amqp.consume\" \"import\" {\n  queue = \"orders\"",
-	output: `{ amqp_0_9: { urls: [ADDRESS], exchange: "", key: orders, persistent: true, mandatory: true, max_in_flight: 1024, metadata: { exclude_prefixes: [nats_] } } }`,
-	input:  "{ amqp_0_9: { urls: [ADDRESS], queue: orders, prefetch_count: 1000 } }",
+	output:  `{ amqp_0_9: { urls: [ADDRESS], exchange: "", key: orders, persistent: true, mandatory: true, max_in_flight: 1024, metadata: { exclude_prefixes: [nats_] } } }`,
+	input:   "{ amqp_0_9: { urls: [ADDRESS], queue: orders, prefetch_count: 1000 } }",
 }
 
 func rabbitURL(s *servers.Server) string { return servers.URL("amqp", s.Address, "") }

@@ -150,6 +150,7 @@ listener "store" {
 		{"kafka", "config", settings{"brokers": []string{"a:9092,b:9092"}}, "each by itself"},
 		{"kafka", "config", settings{"brokers": []string{"kafka://a:9092"}}, "no scheme"},
 		{"kafka", "produce", settings{"topic": "new orders"}, "not a topic's name"},
+		{"kafka", "produce", settings{"topic": ""}, "not a topic's name"},
 		{"kafka", "consume", settings{"topics": []string{"a"}, "group": ""}, "group"},
 		{"amqp", "config", settings{"url": "amqp://u:hunter2/x@host"}, "percent-encoded"},
 		{"amqp", "config", settings{"url": "amqp://host", "tls": settings{}}, "amqps://"},

@@ -85,9 +85,13 @@ func (c *cluster) connect(ctx context.Context, log *slog.Logger, more ...kgo.Opt
 		return nil, err
 	}
 	// A handshake that the broker leaves unanswered heeds only the client's end.
-	defer context.AfterFunc(ctx, client.Close)()
-	if err := client.Ping(ctx); err != nil {
+	spare := context.AfterFunc(ctx, client.Close)
+	if err = client.Ping(ctx); !spare() {
+		err = ctx.Err()
+	} else if err != nil {
 		client.Close()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("connecting to Kafka: %w", err)
 	}
 	return client, nil

@@ -14,7 +14,7 @@ import (
 )
 
 type produceSettings struct {
-	Topic        string   `json:"topic" flowd:"required" doc:"The topic to write to."`
+	Topic        *string  `json:"topic" flowd:"required" doc:"The topic to write to."`
 	Key          *string  `json:"key" doc:"The record's key, which chooses its partition as Java's client does. The default is the header kafka_key, or no key."`
 	Acks         string   `json:"acks" flowd:"fixed" default:"all" enum:"all,leader" doc:"Who must have a record before it counts as written: all replicas that are in sync, or only the leader, whose failure then loses it."`
 	Compression  string   `json:"compression" flowd:"fixed" default:"snappy" enum:"none,gzip,snappy,lz4,zstd" doc:"How batches are compressed."`
@@ -23,8 +23,10 @@ type produceSettings struct {
 }
 
 func (s *produceSettings) Check() error {
-	// One that is per message is empty here.
-	if err := checkTopic(s.Topic); err != nil && s.Topic != "" {
+	if s.Topic == nil { // It is per message.
+		return nil
+	}
+	if err := checkTopic(*s.Topic); err != nil {
 		return &api.SettingError{Name: "topic", Err: err}
 	}
 	return nil
@@ -73,7 +75,7 @@ func (p *producer) Write(ctx context.Context, items []*api.Item[produceSettings]
 	}
 	slab, records := make([]kgo.Record, len(items)), make([]*kgo.Record, 0, len(items))
 	for i, item := range items {
-		if err := checkTopic(item.Settings.Topic); err != nil {
+		if err := checkTopic(*item.Settings.Topic); err != nil {
 			item.Err = api.Reject(err)
 			continue
 		}

@@ -63,7 +63,7 @@ func messageOf(record *kgo.Record) *api.Message {
 // fill leaves the record's time to be the present: Kafka deletes by it, and
 // might delete a message that had waited long as soon as it came.
 func fill(record *kgo.Record, settings *produceSettings, message *api.Message) {
-	record.Topic, record.Value = settings.Topic, message.Body
+	record.Topic, record.Value = *settings.Topic, message.Body
 	if record.Value == nil {
 		record.Value = []byte{}
 	}

@@ -110,7 +110,7 @@ func packetOf(settings *publishSettings, message *api.Message) (*packets.Publish
 	if settings.TTL > 0 {
 		properties.MessageExpiry = new(uint32((settings.TTL + time.Second - 1) / time.Second))
 	}
-	problem := checkTopic(settings.Topic)
+	problem := checkTopic(*settings.Topic)
 	for _, header := range message.Headers {
 		switch name := sdk.Repeated(message.Headers, header.Name); strings.ToLower(header.Name) {
 		case topicHeader, retainedHeader, sdk.IDHeader:
@@ -130,5 +130,5 @@ func packetOf(settings *publishSettings, message *api.Message) (*packets.Publish
 	if longest > maxText {
 		problem = fmt.Errorf("a header or id takes %d bytes, and MQTT allows %d", longest, maxText)
 	}
-	return &packets.Publish{Topic: settings.Topic, QoS: byte(settings.QoS), Retain: settings.Retain, Payload: message.Body, Properties: properties}, problem
+	return &packets.Publish{Topic: *settings.Topic, QoS: byte(settings.QoS), Retain: settings.Retain, Payload: message.Body, Properties: properties}, problem
 }

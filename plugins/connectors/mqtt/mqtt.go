@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -72,6 +73,8 @@ type connection struct {
 	window  *window
 	socket  net.Conn
 	connack *paho.Connack
+	// waiters counts those that await packets, and have none to send.
+	waiters atomic.Int32
 	// life ends with the connection, and its cause says why.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -90,11 +93,15 @@ func (b *broker) connect(ctx context.Context, env api.Env, hello *paho.Connect, 
 
 	ctx, cancel := context.WithTimeout(ctx, connectTime)
 	defer cancel()
-	socket, err := b.dial(ctx, env, parsed, secure)
+	c := new(connection)
+	if deliveries != nil {
+		c.waiters.Add(1)
+	}
+	socket, err := b.dial(ctx, env, parsed, secure, &c.waiters)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the MQTT broker: %w", err)
 	}
-	c := &connection{socket: packets.NewThreadSafeConn(sdk.Coalesce(socket))}
+	c.socket = packets.NewThreadSafeConn(sdk.Coalesce(socket))
 	c.window = newWindow(c.socket)
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.client = paho.NewClient(paho.ClientConfig{
@@ -119,7 +126,7 @@ func (b *broker) connect(ctx context.Context, env api.Env, hello *paho.Connect, 
 	return c, nil
 }
 
-func (b *broker) dial(ctx context.Context, env api.Env, parsed *url.URL, secure bool) (net.Conn, error) {
+func (b *broker) dial(ctx context.Context, env api.Env, parsed *url.URL, secure bool, waiters *atomic.Int32) (net.Conn, error) {
 	config, err := b.TLS.Config(env.Log)
 	if err != nil {
 		return nil, err
@@ -132,7 +139,7 @@ func (b *broker) dial(ctx context.Context, env api.Env, parsed *url.URL, secure 
 	if err != nil {
 		return nil, err
 	}
-	if socket = quickAcks(socket); !secure {
+	if socket = quickAcks(socket, waiters); !secure {
 		return socket, nil
 	}
 	config.ServerName = cmp.Or(config.ServerName, parsed.Hostname())

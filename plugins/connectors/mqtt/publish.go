@@ -18,7 +18,7 @@ import (
 )
 
 type publishSettings struct {
-	Topic    string        `json:"topic" flowd:"required" doc:"The topic, with no wildcard."`
+	Topic    *string       `json:"topic" flowd:"required" doc:"The topic, with no wildcard."`
 	QoS      int           `json:"qos" default:"1" min:"0" max:"2" doc:"The quality of service. At 0 the broker confirms nothing, so a message can be lost. At 2 a retry by flowd can still repeat one."`
 	Retain   bool          `json:"retain" default:"false" doc:"Whether the broker keeps the message for later subscribers."`
 	TTL      time.Duration `json:"ttl" min:"1s" max:"3650d" doc:"How long the broker may hold the message before it drops it."`
@@ -26,8 +26,10 @@ type publishSettings struct {
 }
 
 func (s *publishSettings) Check() error {
-	// One that is per message is empty here.
-	if err := checkTopic(s.Topic); err != nil && s.Topic != "" {
+	if s.Topic == nil { // It is per message.
+		return nil
+	}
+	if err := checkTopic(*s.Topic); err != nil {
 		return &api.SettingError{Name: "topic", Err: err}
 	}
 	return nil
@@ -162,6 +164,8 @@ func (b *batch) flush() {
 
 // finish yields the answers, until all have come or the connection has ended.
 func (b *batch) finish(yield func(answer) bool) {
+	b.waiters.Add(1)
+	defer b.waiters.Add(-1)
 	b.flush()
 	for b.awaited > 0 && (b.life.Err() == nil || len(b.answers) > 0) {
 		select {

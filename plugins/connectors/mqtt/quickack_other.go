@@ -2,7 +2,10 @@
 
 package mqtt
 
-import "net"
+import (
+	"net"
+	"sync/atomic"
+)
 
 // quickAcks needs an option that only Linux has.
-func quickAcks(conn net.Conn) net.Conn { return conn }
+func quickAcks(conn net.Conn, _ *atomic.Int32) net.Conn { return conn }

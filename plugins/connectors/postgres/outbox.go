@@ -126,6 +126,10 @@ func (r *reader) run(ctx, finishing context.Context) (err error) {
 // lock waits until no other source reads the table. It polls, as a statement
 // that waited would hold a snapshot, and so keep VACUUM from the whole database.
 func (r *reader) lock(ctx context.Context) error {
+	// Were this machine to vanish, the server would otherwise keep its lock for two hours.
+	if _, err := r.conn.Exec(ctx, "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"); err != nil {
+		return err
+	}
 	for tries := 0; ; tries++ {
 		var held bool
 		if err := r.conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1, $2)", lockClass, int32(r.table.oid)).Scan(&held); err != nil || held {

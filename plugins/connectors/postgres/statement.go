@@ -38,7 +38,7 @@ func exec(shared *pool) api.HandlerType {
 	spec := api.Spec{Name: "exec", Doc: "Runs a statement for the message, and succeeds once it is committed. The message goes on unchanged.\n\n" +
 		"The statements of a batch run in order in one transaction. If one fails, the others are run again without it.\n\n" +
 		"| In `args` | The parameter gets |\n|---|---|\n" +
-		"| A string | That text, read as the parameter's type, as a quoted literal would be. So for `json` it must be JSON. A `bytea` gets its bytes. |\n" +
+		"| A string | That text, read as the parameter's type, as a quoted literal would be. So for `json` it must be JSON. A `bytea` gets its bytes; for those that are not UTF-8, give `base64encode(text)` to `decode($1, 'base64')`. |\n" +
 		"| A number, a boolean | Its exact value. |\n| An object | Its JSON. |\n| A list | An array, or for `json` and text its JSON. |\n| `null` | NULL. |\n\n" +
 		"| Outcome | When |\n|---|---|\n" +
 		"| Rejected | A value does not fit its type, breaks a constraint or passes a limit of size (SQLSTATE 22, 23, 44, 54), or `args` has the wrong length. |\n" +
