@@ -13,6 +13,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
   settings:
+    misspell:
+      ignore-rules: [mosquitto]
     # The layers of docs/architecture.md. Tests may cross them.
     depguard:
       rules:

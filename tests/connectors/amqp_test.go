@@ -49,7 +49,7 @@ func TestRabbitMQ(t *testing.T) {
 		}
 		try(settings{"url": "amqps://" + r.TLSAddress, "username": servers.User, "password": servers.Password, "tls": trust}, "ok")
 		try(settings{"url": servers.URL("amqps", r.TLSAddress, "")}, "unavailable certificate")
-		try(settings{"url": r.url, "password": "wrong"}, "unavailable password")
+		try(settings{"url": r.url, "password": wrongPassword}, "unavailable password")
 	})
 	t.Run("check", func(t *testing.T) {
 		r.queue(t, "check", nil)

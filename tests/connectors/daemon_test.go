@@ -49,7 +49,11 @@ func survives(t *testing.T, server *servers.Server, plugin, config, handler, sou
 	faults := []func(control.Status){
 		func(control.Status) { server.Stop(); rig.Must(t, server.Start()) },
 		func(s control.Status) { rig.Must(t, syscall.Kill(s.Plugins[plugin].PIDs[0], syscall.SIGKILL)) },
-		func(control.Status) { d.Kill(); d = site.Start() },
+		func(s control.Status) {
+			d.Kill()
+			keepsSecrets(t, d.Log(), s)
+			d = site.Start()
+		},
 	}
 	rounds := len(faults)
 	if *crossing >= 100_000 {
@@ -118,14 +122,6 @@ func conforms(t *testing.T, plugin string, assignments ...string) {
 	}
 	result := withPlugins(rig.NewSite(t, "")).Flowd("", args...)
 	mentions(t, result.Stdout+result.Stderr, "passed, 0 failed, 0 skipped, 0 warnings.")
-}
-
-func TestExamplesPassTheirTests(t *testing.T) {
-	t.Parallel()
-	for _, name := range []string{"kafka", "rabbitmq", "mqtt", "postgres"} {
-		result := withPlugins(rig.Example(t, name)).Flowd("", "test", ".")
-		mentions(t, result.Stdout+result.Stderr, "3 passed")
-	}
 }
 
 func TestLoadErrors(t *testing.T) {

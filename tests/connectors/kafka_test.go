@@ -231,6 +231,6 @@ func TestKafkaLogin(t *testing.T) {
 	for _, mechanism := range []string{"plain", "scram_sha_256", "scram_sha_512"} {
 		try(mechanism, servers.Password, trust, "ok")
 	}
-	try("plain", "wrong", trust, "unavailable connecting")
+	try("plain", wrongPassword, trust, "unavailable connecting")
 	try("plain", servers.Password, settings{}, "unavailable certificate")
 }

@@ -121,6 +121,7 @@ func (h handler) expect(want []string, calls ...*api.Call) {
 	defer cancel()
 	h.Handle(ctx, calls)
 	for i, c := range calls {
+		keepsSecrets(h.t, c.Err)
 		wantKind, text, _ := strings.Cut(want[i], " ")
 		if kind, _ := api.Classify(c.Err); (c.Err == nil) != (wantKind == "ok") || c.Err != nil && (kind.String() != wantKind || !strings.Contains(c.Err.Error(), text)) {
 			h.t.Errorf("message %d is %s: %.300v; want %s", i, kind, c.Err, want[i])
@@ -280,6 +281,16 @@ func mentions(t *testing.T, got any, parts ...string) {
 		if text := fmt.Sprint(got); !strings.Contains(text, part) {
 			t.Errorf("%q is missing from: %s", part, text)
 		}
+	}
+}
+
+// wrongPassword ends as the right one does, so that either is found, escaped or not.
+const wrongPassword = "wrong/w0rd"
+
+func keepsSecrets(t *testing.T, outputs ...any) {
+	t.Helper()
+	if text := fmt.Sprint(outputs...); strings.Contains(text, "w0rd") {
+		t.Errorf("a password shows in: %s", text)
 	}
 }
 

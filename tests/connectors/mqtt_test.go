@@ -61,7 +61,7 @@ func TestMQTT(t *testing.T) {
 		}
 		try(settings{"url": "mqtts://" + m.TLSAddress, "username": servers.User, "password": servers.Password, "tls": trust}, "ok")
 		try(settings{"url": servers.URL("mqtts", m.TLSAddress, "")}, "unavailable certificate")
-		try(settings{"url": m.url, "password": "wrong"}, "unavailable Not authorized")
+		try(settings{"url": m.url, "password": wrongPassword}, "unavailable Not authorized")
 	})
 	t.Run("check", func(t *testing.T) {
 		conforms(t, "mqtt", "config.url="+m.url, "publish.topic=check", "publish.retain=true", `subscribe.topics=["check"]`)

@@ -44,7 +44,7 @@ func TestPostgres(t *testing.T) {
 		// PostgreSQL cannot bind a login to a certificate of Ed25519.
 		try(settings{"url": "postgres://" + server.Address + "/postgres?channel_binding=disable", "username": servers.User, "password": servers.Password, "tls": trust}, "ok")
 		try(settings{"url": servers.URL("postgres", server.Address, "/postgres"), "tls": settings{}}, "unavailable certificate")
-		try(settings{"url": p.url, "password": "wrong"}, "unavailable password")
+		try(settings{"url": p.url, "password": wrongPassword}, "unavailable password")
 	})
 	t.Run("check", func(t *testing.T) {
 		p.with(t, "CREATE TABLE checked (id serial PRIMARY KEY, n int)")
