@@ -20,9 +20,10 @@ func followMemoryLimit(ctx context.Context, log *slog.Logger) {
 	log.Debug("set the memory limit", "bytes", limit, "error", err)
 }
 
-// paceCollector keeps a large heap from doubling between collections, until ctx
-// ends. Most of such a heap is the broker's buffers and tables of keys, which
-// have no pointers and so cost a collection little. GOGC overrides it.
+// paceCollector sets how far the heap grows between collections, until ctx ends.
+// A small heap would be collected many times a second. Most of a large one is
+// the broker's buffers and tables of keys, which have no pointers and so cost a
+// collection little. GOGC overrides it.
 func paceCollector(ctx context.Context) {
 	if ctx.Err() != nil || os.Getenv("GOGC") != "" {
 		return
@@ -37,8 +38,10 @@ func paceCollector(ctx context.Context) {
 }
 
 // heapGrowth is by how many percent a heap of that size may grow before it is
-// collected: by all of it up to 48 MiB, then by 48 MiB, and always by half.
+// collected: by 16 to 48 MiB, and always by half.
 func heapGrowth(live uint64) int {
-	const room = 48 << 20
-	return int(max(50, 100*room/max(live, room)))
+	// The runtime counts a heap as at least smallest.
+	const smallest, least, most = 4 << 20, 16 << 20, 48 << 20
+	live = max(live, smallest)
+	return int(max(50, 100*min(max(live, least), most)/live)) / 25 * 25
 }
