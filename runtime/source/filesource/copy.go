@@ -83,6 +83,13 @@ func (r *run) mayBeCopy(seen *sighting) bool {
 // mirrors says whether seen ends with the bytes that file has in that place,
 // or file was truncated just now.
 func mirrors(seen *sighting, file *tracked) bool {
+	same := endsWithin(seen, file.file)
+	intact, _ := file.Print.fits(file.file) // A file that cannot be read is reported when it is its turn.
+	return same || !intact
+}
+
+// endsWithin says whether seen ends with the bytes that other has in that place.
+func endsWithin(seen *sighting, other io.ReaderAt) bool {
 	handle, err := os.Open(seen.path)
 	if err != nil {
 		return false
@@ -93,10 +100,8 @@ func mirrors(seen *sighting, file *tracked) bool {
 	if err != nil {
 		return false
 	}
-	// A file that cannot be read is reported when it is its turn.
-	same, _ := hasSum(file.file, start, seen.Size, sum)
-	intact, _ := file.Print.fits(file.file)
-	return same || !intact
+	same, _ := hasSum(other, start, seen.Size, sum)
+	return same
 }
 
 // skipHole passes over the zero bytes that a log starts with if it was

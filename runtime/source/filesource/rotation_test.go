@@ -104,6 +104,91 @@ func TestRotation(t *testing.T) {
 	}
 }
 
+// tick waits until the file system gives a later time than it has so far.
+func (b *bench) tick() {
+	now := func() int64 {
+		b.write(".clock", "x")
+		info, err := statPath(b.path(".clock"))
+		b.must(err)
+		return info.Modified
+	}
+	for before := now(); now() == before; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func TestFilesThatComeAndGoBetweenRoundsAreRead(t *testing.T) {
+	rotations := map[string]func(s *stepper, to string){
+		"rename": func(s *stepper, to string) { s.rename("app.log", to) },
+		"copy":   func(s *stepper, to string) { s.copy("app.log", to) },
+	}
+	for name, away := range rotations {
+		for _, names := range []string{"app.log.%d", "app.log-2030010%d", "app-2030-01-0%d.log"} {
+			for _, down := range []bool{false, true} {
+				t.Run(fmt.Sprint(name, " ", names, " down=", down), func(t *testing.T) {
+					s, n := newStepper(t, "app.log"), 0
+					rotate := func(line string) {
+						s.tick()
+						s.append("app.log", line+"\n")
+						n++
+						away(s, fmt.Sprintf(names, n))
+						s.write("app.log", "")
+					}
+					look := func() {
+						if down {
+							s.crash()
+						}
+						s.step(0)
+					}
+					rotate("from before the first start")
+					look()
+					rotate("was empty when last seen")
+					s.write("app-2.log", "another program's\n")
+					look()
+					s.tick()
+					s.append("app.log", "begun\n")
+					look()
+					rotate("ended")
+					rotate("never seen")
+					rotate("nor this")
+					s.append("app.log", "current\n")
+					look()
+					want := []string{"was empty when last seen", "begun", "ended", "never seen", "nor this", "current"}
+					s.has(want...)
+					s.step(linger)
+					s.step(linger)
+					rotate("last")
+					look()
+					s.has(append(want, "last")...)
+				})
+			}
+		}
+	}
+}
+
+func TestACopyUnderWayIsNoMissedFile(t *testing.T) {
+	s := newStepper(t, "app.log")
+	s.write("app.log", "")
+	s.step(0)
+	s.tick()
+	s.append("app.log", "one\n")
+	s.copy("app.log", "app.log.1")
+	s.step(0)
+	s.write("app.log", "two\n")
+	s.settle()
+	s.has("one", "two")
+}
+
+func TestACompressedFileIsNotReadAsLines(t *testing.T) {
+	b := newBench(t, "app.log*")
+	b.write("app.log.2.gz", "\x1f\x8b\n")
+	b.write("app.log", "one\n")
+	b.drain()
+	if b.expect("one"); len(b.Letters()) != 1 || !strings.Contains(b.Letters()[0].Cause.Error(), "app.log.2.gz is compressed") {
+		t.Errorf("got the dead letters %v", b.Letters())
+	}
+}
+
 func TestARotatedFileIsFollowedForAWhile(t *testing.T) {
 	s := newStepper(t, "app.log")
 	s.write("app.log", "one\n")

@@ -1,6 +1,7 @@
 package filesource
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -18,6 +19,9 @@ type state struct {
 	// Adopted counts the files that were ever taken on. It keeps ids apart
 	// where nothing else would, as when a file is truncated.
 	Adopted int64 `json:"adopted"`
+	// Newest is the latest change that a round saw in a followed file, in Unix
+	// nanoseconds.
+	Newest int64 `json:"newest,omitempty"`
 	// Files are in the order that they are read in, the oldest first.
 	Files []*tracked `json:"files"`
 }
@@ -59,8 +63,8 @@ type tracked struct {
 func (s *state) adopt(seen *sighting, born int64) *tracked {
 	s.Adopted++
 	id := sha256.Sum256(fmt.Append(nil, seen.path, seen.Inode, born, s.Adopted))
-	file := &tracked{ID: hex.EncodeToString(id[:10]), Path: seen.path, Identity: seen.identity, Born: born, seen: seen}
-	s.Files = append(s.Files, file)
+	file := &tracked{ID: hex.EncodeToString(id[:10]), Path: cmp.Or(seen.former, seen.path), Identity: seen.identity, Born: born, seen: seen}
+	s.Files, seen.claimed = append(s.Files, file), true
 	return file
 }
 

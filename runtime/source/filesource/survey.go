@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 )
@@ -27,6 +30,8 @@ type sighting struct {
 	since time.Time
 	// rotated says that no pattern matches it any more.
 	rotated bool
+	// former is the name that it had, if it was rotated before any round saw it.
+	former string
 	// claimed says that it is a tracked file.
 	claimed bool
 }
@@ -73,14 +78,8 @@ func (r *run) survey(ctx context.Context, listing listing) error {
 	}
 	r.sweep()
 
-	listed = slices.DeleteFunc(listed, func(seen *sighting) bool {
-		return seen.claimed || !r.ready(seen) || r.follows() && (seen.Size == 0 || r.mayBeCopy(seen))
-	})
-	slices.SortFunc(listed, func(a, b *sighting) int {
-		return cmp.Or(cmp.Compare(a.Modified, b.Modified), cmp.Compare(a.path, b.path))
-	})
-	for _, seen := range listed {
-		handle, err := openSeen(seen)
+	for _, seen := range r.newcomers(listed, folders) {
+		handle, err := r.openNew(seen)
 		if err != nil {
 			if err := r.trouble(ctx, seen.path, err); err != nil {
 				return err
@@ -92,7 +91,41 @@ func (r *run) survey(ctx context.Context, listing listing) error {
 		r.rest(file)
 		file.vouched, r.dirty = seen.stamp, true
 	}
+	if r.follows() {
+		r.noteNewest()
+	}
 	return r.save(ctx)
+}
+
+// newcomers returns the files to take on, the oldest first.
+func (r *run) newcomers(listed []*sighting, folders folderCache) (found []*sighting) {
+	unlisted := map[string][]*sighting{}
+	for _, seen := range listed {
+		if seen.claimed || !r.ready(seen) {
+			continue
+		}
+		if r.follows() {
+			if found = append(found, r.missedBefore(seen, folders, unlisted)...); seen.Size == 0 || r.mayBeCopy(seen) {
+				continue
+			}
+		}
+		found = append(found, seen)
+	}
+	// Of two that are equally old, one that was rotated away comes first.
+	slices.SortFunc(found, func(a, b *sighting) int {
+		return cmp.Or(cmp.Compare(a.Modified, b.Modified), cmp.Compare(len(b.former), len(a.former)), cmp.Compare(a.path, b.path))
+	})
+	return found
+}
+
+var compressed = regexp.MustCompile(`(?i)\.(gz|bz2|xz|zst|lz4|zip)$`)
+
+// openNew opens a file that is to be taken on, unless its codec could make no sense of it.
+func (r *run) openNew(seen *sighting) (*os.File, error) {
+	if r.Codec.Whole == nil && compressed.MatchString(seen.path) {
+		return nil, fmt.Errorf(`%s is compressed; leave it out of paths, or read it with codec "whole" and the decode handler`, seen.path)
+	}
+	return openSeen(seen)
 }
 
 // folderCache lists each folder at most once in a round.
