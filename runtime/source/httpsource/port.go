@@ -180,12 +180,12 @@ func (p *port) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		}
 		select {
 		case <-current.stale:
-		case <-request.Context().Done():
-			return
+			continue
+		case <-request.Context().Done(): // A client that has only shut its sending side still reads.
 		case <-patience:
-			notRunning(w)
-			return
 		}
+		notRunning(w)
+		return
 	}
 }
 

@@ -133,7 +133,8 @@ func parseQuery(raw string) (map[string]string, error) {
 	if raw == "" {
 		return nil, nil
 	}
-	values, err := url.ParseQuery(raw)
+	// A URL may hold a semicolon, but net/url refuses one that is not escaped.
+	values, err := url.ParseQuery(strings.ReplaceAll(raw, ";", "%3B"))
 	query := make(map[string]string, len(values))
 	for name, repeats := range values {
 		query[name] = strings.Join(repeats, ",")

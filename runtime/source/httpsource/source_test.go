@@ -291,6 +291,20 @@ func TestReloadRefusesNothing(t *testing.T) {
 	}
 }
 
+func TestASemicolonIsPartOfAQuery(t *testing.T) {
+	r := start(t, given{}, says(func(m *api.Message) string { return m.Origin.Query["q"] }))
+	ask(r, "POST /?q=a;b=c", "").want(t, 200, "a;b=c")
+}
+
+func TestAHalfClosedRequestThatReachesNoChainIsRefused(t *testing.T) {
+	r := must(prepare(t, Type(), "source.a", given{}))
+	conn := must(net.DialTCP("tcp", nil, r.port.address))
+	defer conn.Close()
+	fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	_ = conn.CloseWrite()
+	receive(conn).want(t, 503, "not running")
+}
+
 func TestStopFinishesRequests(t *testing.T) {
 	r := must(prepare(t, Type(), "source.a", given{}))
 	ctx, cancel := context.WithCancel(t.Context())
