@@ -4,6 +4,7 @@
 package codec
 
 import (
+	"bytes"
 	"cmp"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -46,11 +47,16 @@ type layout struct {
 	maxFrame api.Size
 	// overhead is the most that a frame may be longer than its message.
 	overhead int
+	// end is what ends a frame, where that is all of the overhead.
+	end string
 	// mark is the byte order mark to drop from the start of a stream.
 	mark string
 }
 
 const utf8Mark = "\xef\xbb\xbf"
+
+// unmarked drops the byte order mark that a JSON payload may start with.
+func unmarked(body []byte) []byte { return bytes.TrimPrefix(body, []byte(utf8Mark)) }
 
 // defaultLimit bounds frames when the caller gives no limit.
 const defaultLimit = 8 << 20
@@ -60,6 +66,8 @@ type Codec struct {
 	format format
 	layout layout
 	limit  int
+	// variants read a stream that starts with their byte order mark.
+	variants []*Codec
 }
 
 // New checks config. maxMessageSize is the default of max_frame. The zero
@@ -69,12 +77,19 @@ func New(config Config, maxMessageSize api.Size) (*Codec, error) {
 	if err != nil {
 		return nil, err
 	}
+	if table, ok := format.(*table); ok {
+		return table.codec(maxMessageSize), nil
+	}
 	return codecOf(format, maxMessageSize), nil
 }
 
 func codecOf(format format, maxMessageSize api.Size) *Codec {
 	layout := format.layout()
-	return &Codec{format: format, layout: layout, limit: int(cmp.Or(layout.maxFrame, maxMessageSize, defaultLimit))}
+	c := &Codec{format: format, layout: layout, limit: int(cmp.Or(layout.maxFrame, maxMessageSize, defaultLimit))}
+	if layout.mark != "" {
+		c.variants = []*Codec{c}
+	}
+	return c
 }
 
 // Limit returns the size of the largest message that is read.

@@ -198,6 +198,25 @@ func TestALargeFrameIsKnownEarlyAndNotHeld(t *testing.T) {
 	}
 }
 
+func TestAFrameIsTooLargeWithItsFirstExcessByte(t *testing.T) {
+	for _, setting := range []string{`"lines": {"max_frame": 3}`, `"delimiter": {"delimiter": "\r\n\r\n", "max_frame": 3}`} {
+		for input, large := range map[string]bool{"abc": false, "abc\r": false, "abcd": true, "abcd\r": true} {
+			decoder := codecFrom(t, setting).NewDecoder()
+			decoder.Feed([]byte(input))
+			if _, ok := decoder.Next(); ok || (decoder.Overflow() != nil) != large {
+				t.Errorf("%s: %q gave %v", setting, input, decoder.Overflow())
+			}
+		}
+	}
+}
+
+func TestJSONMayStartWithAByteOrderMark(t *testing.T) {
+	const marked = utf8Mark + "{\r\n\"a\": 1}"
+	expectOutput(t, `"lines": {}`, "{\"a\":1}\n", marked)
+	expectOutput(t, `"json": {}`, "{\"a\":1}\n", marked)
+	expectOutput(t, plainCSV, "a\n1\n", marked)
+}
+
 func TestChecksSettings(t *testing.T) {
 	for setting, name := range map[string]string{
 		`{"delimiter": {"delimiter": ""}}`:         "codec.delimiter",

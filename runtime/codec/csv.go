@@ -20,7 +20,7 @@ type CSV struct {
 	Header         *bool    `json:"header,omitempty" default:"true" doc:"Whether the first row names the columns. If it does not, and columns is not set, a row is an array of strings."`
 	Columns        []string `json:"columns,omitempty" doc:"The columns' names, in order. In reading they replace the header's. In writing, the default is the first message's keys."`
 	SkipRows       int      `json:"skip_rows,omitempty" min:"0" doc:"How many rows stand above the header, empty ones included."`
-	Charset        string   `json:"charset,omitempty" default:"utf-8" doc:"The text's encoding, such as \"windows-1252\", \"shift_jis\" or \"utf-16le\"."`
+	Charset        string   `json:"charset,omitempty" default:"utf-8" doc:"The text's encoding, such as \"windows-1252\", \"shift_jis\" or \"utf-16le\". In reading, a byte order mark overrules it."`
 	EscapeFormulas *bool    `json:"escape_formulas,omitempty" default:"true" doc:"Whether writing puts an apostrophe before text that a spreadsheet would run as a formula."`
 	Limit
 }
@@ -73,6 +73,18 @@ func checkNames(names []string) error {
 
 func (t *table) layout() layout {
 	return layout{maxFrame: t.MaxFrame, overhead: t.charset.width, mark: t.charset.mark}
+}
+
+// codec returns one that lets a byte order mark overrule the charset.
+func (t *table) codec(maxMessageSize api.Size) *Codec {
+	c := codecOf(t, maxMessageSize)
+	for _, name := range []string{"utf-8", "utf-16le", "utf-16be"} {
+		if marked := *t; name != t.charset.name {
+			marked.charset, _ = charsetNamed(name)
+			c.variants = append(c.variants, codecOf(&marked, maxMessageSize))
+		}
+	}
+	return c
 }
 
 // charset is a text encoding in which quotes and line breaks can be found
@@ -155,7 +167,7 @@ func DecodeCSV(config CSV, payload []byte, limit api.Size) ([]byte, error) {
 		return nil, api.Reject(err)
 	}
 	limit = cmp.Or(limit, defaultLimit)
-	decoder := codecOf(table, limit).NewDecoder()
+	decoder := table.codec(limit).NewDecoder()
 	decoder.Feed(payload)
 	decoder.End()
 	rows := []byte{'['}

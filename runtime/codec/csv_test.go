@@ -31,14 +31,22 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 		{CSV{}, "\ufeffsep=:\r\nname:price\r\nZoë:1,5\r\n5\" disk:\r\n"},
 		{CSV{SkipRows: 2}, "sep=;\r\nPrices, 2030\r\n\r\nname;price\r\nZoë;1,5\r\n5\" disk;\r\n"},
 		{CSV{Charset: "latin1"}, "name;price\nZo\xeb;1,5\n5\" disk;\n"},
-		{CSV{Charset: "UTF-16"}, utf16(unicode.LittleEndian, tabbed)},
-		{CSV{Charset: "utf-16be"}, utf16(unicode.BigEndian, tabbed)},
+		{CSV{}, utf16(unicode.LittleEndian, tabbed)},
+		{CSV{Charset: "UTF-16"}, utf16(unicode.BigEndian, tabbed)},
+		{CSV{Charset: "utf-16be"}, utf16(unicode.BigEndian, tabbed)[2:]},
+		{CSV{Charset: "latin1"}, "\ufeff" + tabbed},
 		{CSV{Columns: []string{"name", "price"}}, "x;x\nZoë;1,5\n5\" disk;\n"},
 		{CSV{Columns: []string{"name", "price"}, Header: new(false), Delimiter: ";"}, "Zoë;1,5\n5\" disk;\n"},
 	} {
 		if got, err := DecodeCSV(c.config, []byte(c.input), 0); string(got) != want {
 			t.Errorf("%q gives %s, %v", c.input, got, err)
 		}
+	}
+}
+
+func TestAByteOrderMarkHoldsThroughCutsAndResumes(t *testing.T) {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		checkCuts(t, codecFrom(t, plainCSV), []byte(utf16(order, "a\tb\r\n1\t2\r\nbad\r\n3\t4\r\n")), []int{1})
 	}
 }
 
@@ -72,8 +80,7 @@ func TestCSVNamesTheCauseOfABadHeader(t *testing.T) {
 	expectFrames(t, plainCSV, "a,b,\n1,2,3\n", "2!column 3 has a value, but no name")
 	expectFrames(t, plainCSV, "a;b,c\n1;2\n", "1!set delimiter", "2!set delimiter")
 	expectFrames(t, plainCSV, "Stra\xdfe,b\n1,2\n", "1!not UTF-8; set charset", "2!charset")
-	expectFrames(t, plainCSV, utf16(unicode.LittleEndian, "a,b"), "1!set charset")
-	expectFrames(t, `"csv": {"charset": "utf-16le"}`, utf16(unicode.BigEndian, "a,b\n1,2\n"), "1!set charset")
+	expectFrames(t, plainCSV, utf16(unicode.LittleEndian, "a,b")[2:], "1!set charset")
 	expectFrames(t, `"csv": {"max_frame": 12}`, "a-very-long-name,b\n1,2\n3,4\n", "1!too large", "2!header", "3!header")
 }
 

@@ -59,7 +59,7 @@ func (t *table) newWriter() *csvWriter {
 
 // frame changes the writer only if it succeeds.
 func (w *csvWriter) frame(dst, body, framing []byte) ([]byte, error) {
-	rows, err := rowsOf(body)
+	rows, err := rowsOf(unmarked(body))
 	if err != nil {
 		return nil, err
 	}

@@ -101,7 +101,7 @@ type Decoder struct {
 
 // NewDecoder returns a decoder for the start of a stream.
 func (c *Codec) NewDecoder() *Decoder {
-	return &Decoder{codec: c, scanner: c.format.newScanner(), pastMark: c.layout.mark == ""}
+	return &Decoder{codec: c, scanner: c.format.newScanner(), pastMark: len(c.variants) == 0}
 }
 
 // ResumeDecoder returns a decoder that is to be fed stream from at.Offset on.
@@ -111,16 +111,18 @@ func (c *Codec) ResumeDecoder(stream io.ReaderAt, at Position) (*Decoder, error)
 	if at.Offset == 0 {
 		return d, nil
 	}
-	if scanner, ok := d.scanner.(prefaced); ok {
-		enough := func() bool { return scanner.briefed() || d.start.Offset >= at.Offset }
+	if _, ok := d.scanner.(prefaced); ok {
+		// A byte order mark may bring another scanner.
+		scanner := func() prefaced { return d.scanner.(prefaced) }
+		enough := func() bool { return scanner().briefed() || d.start.Offset >= at.Offset }
 		if err := d.skim(io.NewSectionReader(stream, 0, math.MaxInt64), enough); err != nil {
 			return nil, err
 		}
-		if err := scanner.skipTo(stream, at.Offset); err != nil {
+		if err := scanner().skipTo(stream, at.Offset); err != nil {
 			return nil, err
 		}
 	}
-	return &Decoder{codec: c, scanner: d.scanner, start: at, at: at, pastMark: true}, nil
+	return &Decoder{codec: d.codec, scanner: d.scanner, start: at, at: at, pastMark: true}, nil
 }
 
 // skim decodes stream, and drops the frames, until enough says so.
@@ -172,6 +174,9 @@ func (d *Decoder) Overflow() error {
 	if scanner, ok := d.scanner.(announcer); ok {
 		size = max(size, scanner.announced())
 	}
+	if end := d.codec.layout.end; end != "" && size > int64(d.codec.limit) {
+		size += int64(len(end) - overlap(d.held, []byte(end))) // What it lacks of its end is still to come.
+	}
 	if size > d.room() {
 		return api.Reject(d.tooLarge())
 	}
@@ -208,12 +213,19 @@ func (d *Decoder) ready() bool {
 
 // dropMark returns false while it cannot tell if there is a byte order mark.
 func (d *Decoder) dropMark() bool {
-	mark := []byte(d.codec.layout.mark)
-	if rest, ok := bytes.CutPrefix(d.data, mark); ok {
-		d.data, d.start.Offset, d.at.Offset = rest, int64(len(mark)), int64(len(mark))
-	} else if bytes.HasPrefix(mark, d.data) && (!d.ended || len(d.data) == 0) {
-		d.data = mark[:len(d.data)]
-		return false
+	for _, variant := range d.codec.variants {
+		mark := []byte(variant.layout.mark)
+		if rest, ok := bytes.CutPrefix(d.data, mark); ok {
+			if variant != d.codec {
+				d.codec, d.scanner = variant, variant.format.newScanner()
+			}
+			d.data, d.start.Offset, d.at.Offset = rest, int64(len(mark)), int64(len(mark))
+			break
+		}
+		if bytes.HasPrefix(mark, d.data) && (!d.ended || len(d.data) == 0) {
+			d.data = mark[:len(d.data)]
+			return false
+		}
 	}
 	d.pastMark = true
 	return true

@@ -25,7 +25,7 @@ func (d *Delimiter) check() error {
 }
 
 func (d *Delimiter) layout() layout {
-	return layout{maxFrame: d.MaxFrame, overhead: len(d.Delimiter), mark: utf8Mark}
+	return layout{maxFrame: d.MaxFrame, overhead: len(d.Delimiter), end: d.Delimiter, mark: utf8Mark}
 }
 func (d *Delimiter) newScanner() scanner { return &delimited{end: []byte(d.Delimiter)} }
 func (d *Delimiter) newFramer() framer   { return &delimited{end: []byte(d.Delimiter)} }

@@ -123,6 +123,7 @@ func checkJSON(text []byte) error {
 }
 
 func (*JSON) frame(dst, body, _ []byte) ([]byte, error) {
+	body = unmarked(body)
 	if err := checkJSON(body); err != nil {
 		return nil, fmt.Errorf("the json codec cannot write the message: %w", err)
 	}

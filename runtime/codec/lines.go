@@ -11,7 +11,7 @@ import (
 type Lines struct{ Limit }
 
 func (l *Lines) layout() layout {
-	return layout{maxFrame: l.MaxFrame, overhead: len("\r\n"), mark: utf8Mark}
+	return layout{maxFrame: l.MaxFrame, overhead: len("\r\n"), end: "\r\n", mark: utf8Mark}
 }
 func (l *Lines) newScanner() scanner { return l }
 func (l *Lines) newFramer() framer   { return l }
@@ -54,7 +54,7 @@ func appendLine(dst, body []byte) ([]byte, error) {
 		return append(dst, body...), nil
 	}
 	line := bytes.NewBuffer(dst)
-	err := json.Compact(line, body)
+	err := json.Compact(line, unmarked(body))
 	return line.Bytes(), err
 }
 
