@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -83,6 +84,9 @@ func listDeadLetters(cmd *cobra.Command, filter control.Filter) error {
 	_, err := printAll(cmd, daemonClient(cmd).DeadLetters(cmd.Context(), filter), 0, func(_ screen, d wire.DeadLetter) error {
 		if listed == 0 {
 			rows.row("ID", "OWNER", "FAILED AT", "KIND", "ATTEMPTS", "HANDLER", "CAUSE")
+		}
+		if d.File != "" && !strings.Contains(d.Cause, d.File) {
+			d.Cause = fmt.Sprintf("%s:%d: %s", d.File, d.Line, d.Cause)
 		}
 		rows.row(d.ID, d.Owner, d.FailedAt.Format(time.RFC3339), d.Kind, d.Attempts, cmp.Or(d.Handler, "-"), d.Cause)
 		if listed++; listed%tablePage == 0 {

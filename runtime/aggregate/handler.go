@@ -6,6 +6,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -47,10 +48,11 @@ func Type() chain.Type {
 				if err := env.Destinations.CheckSize(&x.Message); err != nil {
 					return api.Reject(err)
 				}
-				if !json.Valid(x.Message.Body) {
+				body := bytes.TrimPrefix(x.Message.Body, []byte("\ufeff"))
+				if !json.Valid(body) {
 					return api.Reject(errors.New("the payload is not JSON, so it cannot be part of an array: use set { body = text } first"))
 				}
-				member := broker.RecordOf(&api.Message{Body: x.Message.Body, Headers: x.Message.Headers, Priority: api.DefaultPriority})
+				member := broker.RecordOf(&api.Message{Body: body, Headers: x.Message.Headers, Priority: api.DefaultPriority})
 				if s.Key != "" {
 					sum := sha256.Sum256([]byte(s.Key))
 					member.CorrelationID = base64.RawURLEncoding.EncodeToString(sum[:15])

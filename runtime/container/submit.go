@@ -31,22 +31,26 @@ type submission struct {
 
 // Emit implements api.Inlet. The container must be running.
 func (c *Container) Emit(ctx context.Context, messages []*api.Message) (int, error) {
-	return c.submit(ctx, messages, nil)
+	return c.Submit(ctx, messages, nil)
 }
 
 // Reject implements api.Inlet. The message goes to on_error first.
 func (c *Container) Reject(ctx context.Context, message *api.Message, cause error) error {
-	_, err := c.submit(ctx, []*api.Message{message}, api.Reject(cause))
+	_, err := c.Submit(ctx, []*api.Message{message}, map[int]error{0: cause})
 	return err
 }
 
-func (c *Container) submit(ctx context.Context, messages []*api.Message, rejection error) (int, error) {
+// Submit implements source.Inlet.
+func (c *Container) Submit(ctx context.Context, messages []*api.Message, faults map[int]error) (int, error) {
 	s := &submission{ctx: ctx, pending: make([]item, 0, len(messages)), done: make(chan struct{})}
 	var refusal error
 	now := time.Now()
 	for i, message := range messages {
 		complete(message, now)
-		it := item{emitted: message, index: i, err: rejection}
+		it := item{emitted: message, index: i}
+		if fault := faults[i]; fault != nil {
+			it.err = api.Reject(fault)
+		}
 		if err := c.Destinations.CheckSize(message); err != nil {
 			// What cannot even be kept as a dead letter stays with its sender.
 			if len(message.Body) > broker.MaxBody || broker.HeaderSize(message) > broker.MaxHeaderSize {

@@ -61,7 +61,8 @@ func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
 
 	for _, i := range b.senders {
 		x := b.batch[i]
-		exact := l.listener.Delivery == model.Transacted
+		// An input that came again after it was gathered would be in two groups.
+		exact := l.listener.Delivery == model.Transacted || j.items[i].stage() < len(l.collectors) && l.Chain.Has(chain.Collects)
 		if record := deaths[x]; record != nil {
 			l.bury(x, record)
 			exact = exact || len(x.Sends) == 1 && x.Err != nil
@@ -207,7 +208,13 @@ func (l *loop) bury(x *chain.Exchange, record *broker.Record) {
 	x.Err = errors.New(death.Cause + failure)
 	death.Cause, note.Retry, note.Suspect, record.Settles = l.cause(x.Err), false, nil, broker.Receipt{}
 	l.report.deadLettered.Add(1)
-	l.Log.Error("dead letter", "id", record.ID, "handler", death.Handler, "at", death.Position, "error", death.Cause)
+	var from string
+	attrs := []any{"id", record.ID, "handler", death.Handler, "at", death.Position, "error", death.Cause}
+	if origin := note.Origin; origin != nil && origin.File != "" {
+		from = fmt.Sprintf("%s:%d", origin.File, origin.Line)
+		attrs = append(attrs, "read_from", from)
+	}
+	l.Log.Error("dead letter", attrs...)
 	if l.DeadQueue == nil {
 		x.Sends = append(x.Sends, destination.Send{Record: record, Log: l.dead.Log(), Forced: true})
 		return
@@ -219,8 +226,8 @@ func (l *loop) bury(x *chain.Exchange, record *broker.Record) {
 		{Name: "flowd_handler", Value: death.Handler}, {Name: "flowd_position", Value: death.Position},
 		{Name: "flowd_attempts", Value: strconv.Itoa(note.Attempts)},
 	}
-	if origin := note.Origin; origin != nil && origin.File != "" {
-		facts = facts.With("flowd_origin", fmt.Sprintf("%s:%d", origin.File, origin.Line))
+	if from != "" {
+		facts = facts.With("flowd_origin", from)
 	}
 	for _, fact := range facts {
 		message.Headers = message.Headers.With(fact.Name, fact.Value)

@@ -55,6 +55,9 @@ type Source interface {
 // Inlet is a built-in source's way into its chain.
 type Inlet interface {
 	api.Inlet
+	// Submit is Emit for messages among which some could not be read. Those
+	// have their cause in faults, by index, and are taken as by Reject.
+	Submit(ctx context.Context, messages []*api.Message, faults map[int]error) (int, error)
 	// Call runs the chain, on the calling goroutine, for a caller that waits
 	// for the outcome. Nothing is retried or dead-lettered: the caller is
 	// told. It returns an outcome for each message, once the sends of those

@@ -179,7 +179,7 @@ func TestExamplePartnerCSV(t *testing.T) {
 		want = append(want, fmt.Sprintf(`{"sku":"C-%d","name":"Part","price":1.5,"quantity":%[1]d}`, n))
 	}
 	site.Write("inbox/monday.csv", file)
-	site.RunUntilIdle("", 3, vars("api_url="+api.URL)...)
+	contains(t, site.RunUntilIdle("", 3, vars("api_url="+api.URL)...).Stderr, "monday.csv:4")
 
 	var batches []string
 	for rows := range slices.Chunk(want, 500) {
@@ -190,7 +190,9 @@ func TestExamplePartnerCSV(t *testing.T) {
 		t.Error("the file was not moved to done")
 	}
 	var bad []string
-	for _, letter := range site.Start().DeadLetters("source.partner") {
+	d := site.Start()
+	contains(t, d.Run("dead-letters", "list", "source.partner"), "monday.csv:4: the payload does not fit")
+	for _, letter := range d.DeadLetters("source.partner") {
 		bad = append(bad, fmt.Sprintf("%s:%d %t", filepath.Base(letter.File), letter.Line, strings.Contains(letter.Cause, "/price")))
 	}
 	sameSet(t, bad, []string{"monday.csv:4 true", "monday.csv:6 false"})

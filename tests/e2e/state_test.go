@@ -71,8 +71,8 @@ handler "aggregate" {
   bytes = "12B"
   wait  = "1h"
 }
-handler "stdout" {}`, 3, "10", "20", "11", "12", "13", "2000000000", "no", "21")
-	sameLines(t, got, []string{"[10,11,12]", "[20]", "[2000000000]", "[13]", "[21]"})
+handler "stdout" {}`, 3, "10", "20", "11", "12", "13", "2000000000", "no", "21", "\ufeff7")
+	sameLines(t, got, []string{"[10,11,12]", "[20]", "[2000000000]", "[13]", "[21]", "[7]"})
 	contains(t, result.Stderr, "not JSON")
 }
 
@@ -131,14 +131,16 @@ listener "spread" {
   handler "send" { to = topic.all }
 }
 listener "gather" {
-  from     = topic.all
-  delivery = "transacted"
+  from = topic.all
   handler "aggregate" {
     key   = body.n % 3
     count = 7
     wait  = "300ms"
   }
-  handler "send" { to = queue.groups }
+  handler "send" {
+    to = queue.groups
+    id = msg.id
+  }
 }
 listener "arm" {
   from = topic.all

@@ -1,5 +1,5 @@
-// Package intake hands a decoder's frames to a source's inlet: messages in
-// batches, and what could not be read as dead letters.
+// Package intake hands a decoder's frames to a source's inlet, in batches. What
+// could not be read goes with them, to become dead letters.
 package intake
 
 import (
@@ -10,6 +10,7 @@ import (
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/codec"
+	"github.com/flowd/flowd/runtime/source"
 )
 
 // A batch ends at either of these.
@@ -40,7 +41,7 @@ func (s *Stream) Safe() codec.Position {
 
 // Deliver hands over every frame that the decoder has. After an error, the
 // next call goes on from Safe.
-func (s *Stream) Deliver(ctx context.Context, inlet api.Inlet) error {
+func (s *Stream) Deliver(ctx context.Context, inlet source.Inlet) error {
 	for {
 		if more, err := s.DeliverBatch(ctx, inlet); !more || err != nil {
 			return err
@@ -48,9 +49,8 @@ func (s *Stream) Deliver(ctx context.Context, inlet api.Inlet) error {
 	}
 }
 
-// DeliverBatch hands over one batch or one bad frame. It returns false if there
-// was none.
-func (s *Stream) DeliverBatch(ctx context.Context, inlet api.Inlet) (bool, error) {
+// DeliverBatch hands over one batch. It returns false if there was none.
+func (s *Stream) DeliverBatch(ctx context.Context, inlet source.Inlet) (bool, error) {
 	if s.fill(); len(s.waiting) == 0 {
 		s.waiting = nil
 		return false, nil
@@ -58,12 +58,12 @@ func (s *Stream) DeliverBatch(ctx context.Context, inlet api.Inlet) (bool, error
 	if err := ctx.Err(); err != nil {
 		return true, err
 	}
-	n, err := s.hand(ctx, inlet)
+	n, err := inlet.Submit(ctx, s.messages(s.waiting), s.faults(s.waiting))
 	s.waiting = slices.Delete(s.waiting, 0, n)
 	return true, err
 }
 
-// fill decodes a batch, which ends at its first bad frame.
+// fill decodes a batch, unless part of one still waits.
 func (s *Stream) fill() {
 	if len(s.waiting) > 0 {
 		return
@@ -73,28 +73,19 @@ func (s *Stream) fill() {
 		if !ok {
 			return
 		}
-		if s.waiting = append(s.waiting, frame); frame.Err != nil {
-			return
-		}
-		size += len(frame.Body)
+		s.waiting, size = append(s.waiting, frame), size+len(frame.Body)
 	}
 }
 
-// hand gives the inlet the waiting messages, or else the bad frame, and
-// returns how many frames that made safe.
-func (s *Stream) hand(ctx context.Context, inlet api.Inlet) (int, error) {
-	frames := s.waiting
-	if bad := frames[0]; bad.Err != nil {
-		cause := fmt.Errorf("%s:%d: %w", s.Name, bad.Start.Lines+1, bad.Err)
-		if err := inlet.Reject(ctx, s.messages(frames[:1])[0], cause); err != nil {
-			return 0, err
+// faults returns why frames could not be read, by index.
+func (s *Stream) faults(frames []codec.Frame) map[int]error {
+	faults := map[int]error{}
+	for i := range frames {
+		if frame := &frames[i]; frame.Err != nil {
+			faults[i] = fmt.Errorf("%s:%d: %w", s.Name, frame.Start.Lines+1, frame.Err)
 		}
-		return 1, nil
 	}
-	if last := len(frames) - 1; frames[last].Err != nil {
-		frames = frames[:last]
-	}
-	return inlet.Emit(ctx, s.messages(frames))
+	return faults
 }
 
 // messages makes a batch in a fixed number of allocations.

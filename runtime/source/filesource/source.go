@@ -135,7 +135,7 @@ func (s *fileSource) Run(ctx context.Context, inlet source.Inlet) error {
 // run is one call of Run.
 type run struct {
 	*fileSource
-	inlet api.Inlet
+	inlet source.Inlet
 
 	state state
 	// dirty says that state has changed since it was saved.

@@ -46,6 +46,18 @@ func TestReadsToTheEnd(t *testing.T) {
 	}
 }
 
+func TestBadFramesShareABatch(t *testing.T) {
+	batches := 0
+	inlet := &intaketest.Inlet{Accept: func(_ context.Context, messages []*api.Message) (int, error) {
+		batches++
+		return len(messages), nil
+	}}
+	mustRun(t.Context(), t, Type(strings.NewReader(strings.Repeat("good\n"+strings.Repeat("x", 17)+"\n", 100))), inlet)
+	if good, bad := len(inlet.Messages()), len(inlet.Letters()); good != 100 || bad != 100 || batches != 1 {
+		t.Errorf("%d messages and %d dead letters took %d batches", good, bad, batches)
+	}
+}
+
 func TestAStopFinishesWhatWasRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rest := strings.NewReader("ee\nfour\n")

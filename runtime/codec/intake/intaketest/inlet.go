@@ -20,8 +20,8 @@ type Letter struct {
 
 // Inlet keeps what it is given. The zero value is ready to use.
 type Inlet struct {
-	source.Inlet // Call is not for these sources.
-	// Accept, if set, decides what Emit returns.
+	source.Inlet // Emit and Call are not for these sources.
+	// Accept, if set, decides what Submit returns.
 	Accept func(ctx context.Context, messages []*api.Message) (int, error)
 
 	mu       sync.Mutex
@@ -41,12 +41,20 @@ func (in *Inlet) change(apply func()) {
 	}
 }
 
-// Emit keeps the messages that Accept takes.
-func (in *Inlet) Emit(ctx context.Context, messages []*api.Message) (n int, err error) {
+// Submit keeps the messages that Accept takes, and those with a fault as dead letters.
+func (in *Inlet) Submit(ctx context.Context, messages []*api.Message, faults map[int]error) (n int, err error) {
 	if n = len(messages); in.Accept != nil {
 		n, err = in.Accept(ctx, messages)
 	}
-	in.change(func() { in.messages = append(in.messages, messages[:n]...) })
+	in.change(func() {
+		for i, message := range messages[:n] {
+			if faults[i] != nil {
+				in.letters = append(in.letters, Letter{message, faults[i]})
+			} else {
+				in.messages = append(in.messages, message)
+			}
+		}
+	})
 	return n, err
 }
 
@@ -94,7 +102,7 @@ func (in *Inlet) Letters() []Letter {
 	return slices.Clone(in.letters)
 }
 
-// Await returns once holds does, which it asks after each Emit, Reject and Save.
+// Await returns once holds does, which it asks after each Submit, Reject and Save.
 func (in *Inlet) Await(t testing.TB, holds func() bool) {
 	t.Helper()
 	for timeout := time.After(time.Minute); ; {
