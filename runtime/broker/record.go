@@ -51,6 +51,8 @@ type Note struct {
 	Destination  string      `json:"destination,omitempty"`
 	Subscription string      `json:"subscription,omitempty"`
 	Origin       *api.Origin `json:"origin,omitempty"`
+	// Fault is why its source could not read it. No chain is run on such bytes.
+	Fault string `json:"fault,omitempty"`
 	// Attempts counts those that it has spent.
 	Attempts int `json:"attempts,omitempty"`
 	// Retry marks a message that has been tried, and awaits another try.
@@ -94,7 +96,7 @@ const (
 	MaxBody = 31 << 20
 	// MaxHeaderSize is the most that HeaderSize may give.
 	MaxHeaderSize = 40 << 10
-	// MaxCause bounds Death.Cause, and MaxOrigin the JSON of Note.Origin.
+	// MaxCause bounds Death.Cause and Note.Fault, and MaxOrigin the JSON of Note.Origin.
 	MaxCause  = 1536
 	MaxOrigin = 6 << 10
 )

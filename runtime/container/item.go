@@ -2,10 +2,12 @@ package container
 
 import (
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/broker"
+	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/store"
 )
 
@@ -50,6 +52,14 @@ func (it *item) stage() int {
 	return it.Record.Note.Stage
 }
 
+// fault is why the item is rejected before any handler sees it, or nil.
+func (it *item) fault() error {
+	if it.Record != nil && it.Record.Note != nil && it.Record.Note.Fault != "" {
+		return api.Reject(errors.New(it.Record.Note.Fault))
+	}
+	return it.err
+}
+
 // cutStage is cut for the leading items that are of that stage.
 func cutStage(queue *[]item, n, stage int) []item {
 	for i := range min(n, len(*queue)) {
@@ -78,6 +88,10 @@ func (c *Container) successor(it *item) *broker.Record {
 	if it.emitted != nil {
 		record := broker.RecordOf(it.emitted)
 		record.Note = &broker.Note{}
+		// A message that is only too large may fit after a change of settings.
+		if it.err != nil && !errors.Is(it.err, control.ErrTooLarge) {
+			record.Note.Fault = c.cause(it.err)
+		}
 		if origin, _ := json.Marshal(it.emitted.Origin); len(origin) <= broker.MaxOrigin {
 			record.Note.Origin = it.emitted.Origin
 		}

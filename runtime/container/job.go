@@ -107,7 +107,7 @@ func (l *loop) process(j *job) error {
 		it, x := &j.items[i], &b.exchanges[i]
 		message := l.message(it)
 		x.Reset(&message, terms)
-		if x.Err = it.err; it.Record != nil && destination.Expired(it.Record, started) {
+		if x.Err = it.fault(); it.Record != nil && destination.Expired(it.Record, started) {
 			x.Err = errExpired
 		}
 		b.batch = append(b.batch, x)

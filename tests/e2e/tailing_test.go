@@ -56,3 +56,27 @@ source "file" "in" {
 	}
 	sameSet(t, slices.Collect(maps.Keys(got)), numbered(0, rounds*each))
 }
+
+func TestAReplayNeverTakesABadFrameForAMessage(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, `
+queue "out" {}
+source "file" "in" {
+  paths = ["app.log"]
+  codec "lines" { max_frame = "2KiB" }
+  handler "send" { to = queue.out }
+}`)
+	site.Write("app.log", strings.Repeat("x", 5000)+"\ngood\n")
+	d := site.Start()
+	d.Await("a dead letter", func(s control.Status) bool { return s.Sources["in"].DeadLetters == 1 })
+	d.Run("dead-letters", "replay", "source.in")
+	d.AwaitLog(`(?s)dead letter.*frame too large.*dead letter.*frame too large`)
+	d.Stop()
+	d = site.Start()
+	sameLines(t, d.Drain("queue.out"), []string{"good"})
+	letters := d.DeadLetters("source.in")
+	if len(letters) != 1 {
+		t.Fatalf("dead letters: %.200v", letters)
+	}
+	contains(t, letters[0].Cause, "app.log:1: frame too large")
+}
