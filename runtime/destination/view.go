@@ -149,9 +149,14 @@ func (b *buffer) add(records []*broker.Record) {
 // takeBack offers again the released records that the view has read past.
 func (v *view) takeBack(i int, records []*broker.Record) {
 	b := &v.buffers[i]
-	b.add(slices.DeleteFunc(v.matching(slices.Clone(records)), func(record *broker.Record) bool { return record.Seq >= b.next }))
-	slices.SortStableFunc(b.records, func(x, y *broker.Record) int { return cmp.Compare(x.Seq, y.Seq) })
+	b.add(slices.DeleteFunc(v.matching(slices.Clone(records)), func(record *broker.Record) bool {
+		_, held := slices.BinarySearchFunc(b.records, record, bySeq)
+		return held || record.Seq >= b.next
+	}))
+	slices.SortStableFunc(b.records, bySeq)
 }
+
+func bySeq(a, b *broker.Record) int { return cmp.Compare(a.Seq, b.Seq) }
 
 // take claims up to want messages, and no more than a fair share among rivals.
 // dry says that there are none to read either.

@@ -151,6 +151,7 @@ func (s *Store) Delete(logs []*Log) error {
 		for _, cursor := range log.cursors {
 			cursor.remove()
 		}
+		s.cached, log.tail = s.cached-log.tail.weight, tail{}
 		delete(s.logs, log.name)
 		delete(s.tables, log.name)
 		delete(s.checkpoints.dirty, log)

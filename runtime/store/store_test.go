@@ -210,6 +210,21 @@ func TestALogIsDeletedWhollyOrNotAtAll(t *testing.T) {
 	}
 }
 
+func TestADeletedLogLeavesItsShareOfTheCacheToOthers(t *testing.T) {
+	s := open(t, memory.New())
+	for i := range 5 {
+		log, record := s.Log(fmt.Sprint("log", i)), &broker.Record{Body: make([]byte, 7<<20)}
+		unwatch := log.Watch(make(chan struct{}, 1))
+		must(t, log.Append(record).Wait())
+		if pending(t, log.Only())[0] != record {
+			t.Fatalf("after %d logs were deleted, a new record is read from the broker", i)
+		}
+		must(t, s.Sync())
+		unwatch()
+		must(t, s.Delete([]*store.Log{log}))
+	}
+}
+
 func TestDamageIsNotPassedOver(t *testing.T) {
 	for _, name := range []string{"queue", "flowd.state"} {
 		disk := memory.New()
