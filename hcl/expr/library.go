@@ -31,6 +31,12 @@ func Functions() []FunctionDoc {
 	return docs
 }
 
+// Varies says whether the named function's result differs from call to call.
+func Varies(name string) bool {
+	fn := library()[name]
+	return fn != nil && fn.traits&varies != 0
+}
+
 type group struct {
 	name      string
 	functions []function

@@ -8,7 +8,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/flowd/flowd/hcl/expr"
 	"github.com/flowd/flowd/runtime/model"
 )
 
@@ -46,6 +48,15 @@ func (l *loader) readOrderBy(b *body, s *settings, own *model.Listener) {
 		if strings.HasPrefix(string(own.OrderBy), `"`+root+".") {
 			l.reject(b, "order_by", b.at("order_by"), "Invalid order_by", "In quotes it is the same text for every message. Remove them.")
 		}
+	}
+	if b.has("order_by") {
+		_ = hclsyntax.VisitAll(b.block.Body.Attributes["order_by"].Expr, func(node hclsyntax.Node) hcl.Diagnostics {
+			if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && expr.Varies(call.Name) {
+				l.reject(b, "order_by", call.NameRange, "order_by cannot call "+call.Name,
+					"A message must have the same value each time that it is read, as after a retry. For a value of its own, use msg.id.")
+			}
+			return nil
+		})
 	}
 }
 

@@ -100,7 +100,7 @@ func (l *loop) run() {
 		if l.asked {
 			deliveries = l.feed.Consumer.Deliveries()
 		}
-		if stopping != nil && len(l.waited) < maxBatch && (len(l.waited) == 0 || l.room() > 0) {
+		if stopping != nil && l.takesDue() {
 			due = l.due
 		}
 		if at := l.nextAlarm(now); !at.IsZero() {
@@ -127,6 +127,13 @@ func (l *loop) run() {
 	}
 	l.giveBack(slices.Concat(l.waited, l.ready, l.order.close()))
 	l.report.backingOff.Store(false)
+}
+
+// takesDue says whether there is a place for messages that have waited. They may
+// pass the container's limit once, but not where order would take them out of
+// waited, as it does those that are replayed.
+func (l *loop) takesDue() bool {
+	return len(l.waited) < maxBatch && (l.room() > 0 || len(l.waited) == 0 && !l.order.keyed())
 }
 
 func (l *loop) comeDue(claims []store.Claim) {

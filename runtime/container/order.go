@@ -85,6 +85,8 @@ func (o *order) valueOf(it *item) []byte {
 		return fmt.Appendf(nil, "group %d %s", stage, it.Record.Note.Group)
 	}
 	o.scope = model.Scope{Message: o.message(it)}
+	// The value must be the same each time that the message is read back.
+	o.scope.Message.Attempt, o.scope.Message.Redelivered = 1, false
 	value, err := o.listener.Key.Eval(&o.scope)
 	if err != nil {
 		it.err = api.Reject(err)

@@ -167,6 +167,63 @@ listener "l" {
 	sameLines(t, take(site.Start(), "queue.out", 31), slow[1:])
 }
 
+func TestAReplayToAnOrderedListenerWaitsOnDisk(t *testing.T) {
+	t.Parallel()
+	turns := make(chan struct{})
+	a := newApp(t, func(string) int { <-turns; return http.StatusOK })
+	open := sync.OnceFunc(func() { close(turns) })
+	t.Cleanup(open)
+	d := rig.NewSite(t, fmt.Sprintf(`
+queue "in" {}
+listener "l" {
+  from     = queue.in
+  order_by = 1
+  handler "set" { text = body.missing }
+  handler "http" {
+    url     = %q
+    timeout = "1h"
+  }
+}`, a.URL)).Start()
+	ids := numbered(0, 64)
+	for _, id := range ids {
+		d.Publish("queue.in", control.Outgoing{ID: id, Body: make([]byte, 1<<20)})
+	}
+	d.AwaitEmpty("in")
+	d = restarted(d, "body.missing", "msg.id")
+	_, err := d.Client.Replay(t.Context(), control.Filter{})
+	rig.Must(t, err)
+	// The container holds 25 of these, and what came due together with the last.
+	for done := range 8 {
+		awaitCalls(t, a, done+1)
+		if held := d.Await("the container to fill", func(s control.Status) bool { return s.Listeners["l"].InFlight >= 24 }).Listeners["l"].InFlight; held > 52 {
+			t.Fatalf("it holds %d MiB", held)
+		}
+		turns <- struct{}{}
+	}
+	open()
+	d.AwaitEmpty("in")
+	sameLines(t, a.Seen(), ids)
+}
+
+func TestARetryKeepsItsKeyThoughOrderByReadsTheAttempt(t *testing.T) {
+	t.Parallel()
+	d := rig.NewSite(t, `
+queue "in" {}
+queue "out" {}
+listener "l" {
+  from     = queue.in
+  order_by = [msg.attempt, msg.redelivered]
+  retry { delay = "1ms" }
+  handler "fail" {
+    when    = body.n == 0 && msg.attempt == 1
+    message = "not yet"
+  }
+  handler "send" { to = queue.out }
+}`).Start()
+	d.Send("queue.in", numbered(0, 3)...)
+	sameLines(t, take(d, "queue.out", 3), numbered(0, 3))
+}
+
 func numberOf(body string) int {
 	var message struct{ N int }
 	_ = json.Unmarshal([]byte(body), &message) // A wrong body shows in the comparison.
