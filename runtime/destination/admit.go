@@ -1,6 +1,8 @@
 package destination
 
 import (
+	"time"
+
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/store"
@@ -34,6 +36,11 @@ func (d *Destination) Holds(amount store.Backlog) bool {
 	return (s.MaxMessages == 0 || amount.Messages <= s.MaxMessages) && (s.MaxBytes == 0 || amount.Bytes <= int64(s.MaxBytes))
 }
 
+// repeats says that the send will be dropped for its id, and so needs no room.
+func (s *Send) repeats() bool {
+	return s.To != nil && s.Record.Dedupe != "" && s.To.settings.Load().ids.Has(s.Record.ID, time.Now())
+}
+
 // admit reserves room for the leading parcels that fit whole, and says why the
 // next does not. Nothing of a refused parcel is sent, so that one full
 // destination does not make another get repeats.
@@ -44,7 +51,7 @@ func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error
 		for _, send := range parcels[n].Sends {
 			d := send.To
 			if p.FromOutside && !send.Forced && (send.Log != nil || d != nil && d.settings.Load().Persistent) {
-				if err := p.set.store.Room(); err != nil {
+				if err := p.set.store.Room(); err != nil && !send.repeats() {
 					return n, reserved, control.Errorf(control.ErrFull, "%w", err)
 				}
 			}
@@ -52,10 +59,10 @@ func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error
 				continue
 			}
 			given := d.settings.Load()
-			if send.Record.Dedupe != "" && given.ids.Full() {
+			if send.Record.Dedupe != "" && given.ids.Full() && !send.repeats() {
 				return n, reserved, control.Errorf(control.ErrFull, "%s remembers %d ids, and can take no more: shorten its dedupe_window", d.Ref, store.MaxMarks)
 			}
-			if given.limited() && !p.cycle.Load().includes(send) {
+			if given.limited() && !p.cycle.Load().includes(send) && !send.repeats() {
 				if needed == nil {
 					needed = reservation{}
 				}

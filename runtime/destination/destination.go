@@ -40,7 +40,8 @@ type Destination struct {
 
 	mu            sync.Mutex
 	subscriptions map[string]*Subscription
-	tidying       sync.Mutex
+	// tidying is taken before mu. No subscription's log is deleted while it is held.
+	tidying sync.Mutex
 
 	// ctx ends, with the cause, when the destination is closed.
 	ctx     context.Context
@@ -182,24 +183,31 @@ func Expiry(at time.Time) *broker.Death {
 	return &broker.Death{Kind: "expired", Cause: "expired at " + at.UTC().Format(time.RFC3339Nano), At: time.Now()}
 }
 
-// Revive returns a dead letter to the destination at which it expired or, on a
-// topic, to its subscription alone. It gets the destination's ttl anew. ok is
-// false if that subscription is gone.
-func (d *Destination) Revive(claim store.Claim) (commit *store.Commit, ok bool) {
-	record := claim.Moved()
-	log := d.logs[record.Priority]
-	if d.IsTopic() {
-		d.mu.Lock()
-		subscription := d.subscriptions[record.Note.Subscription]
-		d.mu.Unlock()
-		if subscription == nil {
-			return nil, false
+// Revive returns dead letters to the destination at which they expired or, on a
+// topic, each to its subscription alone. They get the destination's ttl anew.
+// left are those whose subscription is gone.
+func (d *Destination) Revive(claims []store.Claim) (left []store.Claim, err error) {
+	d.tidying.Lock()
+	defer d.tidying.Unlock()
+	var p plan
+	for _, claim := range claims {
+		record := claim.Moved()
+		log := d.logs[record.Priority]
+		if d.IsTopic() {
+			d.mu.Lock()
+			subscription := d.subscriptions[record.Note.Subscription]
+			d.mu.Unlock()
+			if subscription == nil {
+				left = append(left, claim)
+				continue
+			}
+			log = subscription.lanes[0].cursor.Log()
 		}
-		log = subscription.lanes[0].cursor.Log()
+		record.Note, record.ExpiresAt = nil, time.Time{}
+		if ttl := d.settings.Load().TTL; ttl > 0 {
+			record.ExpiresAt = time.Now().Add(ttl)
+		}
+		p.add(log, record)
 	}
-	record.Note, record.ExpiresAt = nil, time.Time{}
-	if ttl := d.settings.Load().TTL; ttl > 0 {
-		record.ExpiresAt = time.Now().Add(ttl)
-	}
-	return log.Append(record), true
+	return left, p.ship().Wait()
 }

@@ -122,6 +122,13 @@ func (d *Destination) Subscribe(terms Terms) (*Subscription, error) {
 	if err := terms.compile(); err != nil {
 		return nil, control.Errorf(control.ErrInvalid, "selector: %w", err)
 	}
+	if d.subscriptions[terms.key()] == nil {
+		// Unsubscribe may still be deleting the log of one that had this name.
+		d.mu.Unlock()
+		d.tidying.Lock()
+		defer d.tidying.Unlock()
+		d.mu.Lock()
+	}
 	subscription := d.subscriptions[terms.key()]
 	if subscription == nil {
 		if err := d.checkName(terms); err != nil {

@@ -65,9 +65,8 @@ func (e *Engine) Replay(ctx context.Context, filter control.Filter) (count int, 
 			return count, err
 		}
 		claims := batch.cursor.Claim(nil, batch.records...)
-		commits, left := e.replay(batch.of, claims)
-		e.store.Release(left...)
-		if err := commits.Wait(); err != nil {
+		left, err := e.replay(batch.of, claims)
+		if e.store.Release(left...); err != nil {
 			return count, err
 		}
 		count, homeless = count+len(claims)-len(left), homeless+len(left)
@@ -78,20 +77,12 @@ func (e *Engine) Replay(ctx context.Context, filter control.Filter) (count int, 
 	return count, nil
 }
 
-func (e *Engine) replay(of model.Ref, claims []store.Claim) (commits store.Commits, left []store.Claim) {
+func (e *Engine) replay(of model.Ref, claims []store.Claim) (left []store.Claim, err error) {
 	if own, err := e.owner(of); err == nil {
-		return own.container.Replay(claims), nil
+		return nil, own.container.Replay(claims).Wait()
 	}
-	d, err := e.destinations.Get(of)
-	if err != nil {
-		return nil, claims
+	if d, err := e.destinations.Get(of); err == nil {
+		return d.Revive(claims)
 	}
-	for _, claim := range claims {
-		if commit, ok := d.Revive(claim); ok {
-			commits = append(commits, commit)
-		} else {
-			left = append(left, claim)
-		}
-	}
-	return commits, left
+	return claims, nil
 }

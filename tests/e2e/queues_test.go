@@ -270,10 +270,11 @@ source "http" "door" {
 	}
 	for _, path := range []string{"queues/few", "queues/small", "topics/slow"} {
 		url := "http://" + d.API + "/v1/" + path + "/messages"
-		expect(http.StatusAccepted, url, "first")
+		expect(http.StatusAccepted, url, "first", "Idempotency-Key", "k")
 		expect(http.StatusTooManyRequests, url+"?split=lines", "all\nor none")
 		expect(http.StatusAccepted, url, "later", "Flowd-Delay", "1h")
 		expect(http.StatusTooManyRequests, url, "x")
+		expect(http.StatusAccepted, url, "a repeat", "Idempotency-Key", "k")
 	}
 	expect(http.StatusRequestEntityTooLarge, "http://"+d.API+"/v1/queues/small/messages", "never fits in")
 	expect(http.StatusTooManyRequests, "http://"+d.Address("source.door"), "refused")
@@ -441,6 +442,10 @@ listener "rivals" {
   from     = queue.plain["b"]
   order_by = body.id
 }
+listener "unsteady" {
+  from     = queue.plain["e"]
+  order_by = try(body.id, uuid())
+}
 listener "once" {
   from     = queue.plain["c"]
   delivery = "at_most_once"
@@ -465,7 +470,7 @@ listener "sharers" {
 		t.Errorf("the exit code is %d", result.Code)
 	}
 	contains(t, result.Stderr, "flow.hcl:7:25", "Invalid selector", "durable is for topics",
-		"order_by contradicts the priorities of queue.ranked", "must be the only consumer of queue.plain.b",
+		"order_by contradicts the priorities of queue.ranked", "must be the only consumer of queue.plain.b", "order_by cannot call uuid",
 		"A retry is a second delivery", "queue.memory is not persistent", "dead_letter is the listener's own queue",
 		"A range starts with its smaller number", `the subscription "both" differ in selector`)
 }

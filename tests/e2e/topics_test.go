@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/tests/rig"
 )
 
@@ -186,6 +190,36 @@ func TestReceiversSubscribeAndUnsubscribe(t *testing.T) {
 	publishColoured(d, "topic.news", "blue 3")
 	_, bodies, _ = borrow(d, audit)
 	sameLines(t, bodies, []string{"blue 3"})
+}
+
+func TestASubscriptionThatIsMadeAnewWhileItIsDeletedLosesNothing(t *testing.T) {
+	t.Parallel()
+	d := rig.NewSite(t, `topic "news" { for_each = ["0", "1", "2", "3", "4", "5", "6", "7"] }`).Start()
+	for _, declared := range slices.Sorted(maps.Keys(d.Status().Topics)) {
+		audit := control.Receive{From: model.Ref("topic." + declared), Subscription: "audit", Max: 1}
+		borrow(d, audit)
+		var deleted atomic.Bool
+		var polling sync.WaitGroup
+		polling.Go(func() {
+			for !deleted.Load() {
+				_, _ = d.Client.Receive(t.Context(), audit) // It may find the subscription deleted.
+			}
+		})
+		rig.Eventually(t, "a moment with no consumer", func() bool { return d.Client.Delete(t.Context(), string(audit.From)+"/audit") == nil })
+		deleted.Store(true)
+		polling.Wait()
+		borrow(d, audit)
+
+		d.Publish(audit.From, control.Outgoing{Body: []byte("late"), Delay: time.Hour, TTL: time.Millisecond})
+		rig.Eventually(t, "the expiry", func() bool {
+			borrow(d, audit)
+			return len(d.DeadLetters(audit.From)) == 1
+		})
+		_, err := d.Client.Replay(t.Context(), control.Filter{Of: audit.From})
+		rig.Must(t, err)
+		sameLines(t, browsed(d, audit.From), []string{"audit ready late"})
+	}
+	restarted(d)
 }
 
 func TestADeletedSubscriptionKeepsNothingInALogThatIsOutOfUse(t *testing.T) {
