@@ -34,7 +34,7 @@ func must(t *testing.T, err error) {
 // flow stands in for the engine. It echoes each frame, but fails "fail", and
 // closes after "quit".
 type flow struct {
-	api.Inlet
+	source.Inlet
 	// before, if set, sees each batch first.
 	before func(frames []*api.Message)
 	events map[string]func(*api.Message) source.Outcome
