@@ -113,6 +113,9 @@ func (k *call) evaluate(f *frame) (Value, error) {
 		result, err = k.fn.run(f, f.stack[base:])
 		if k.fn.traits&selects == 0 {
 			err = cmp.Or(f.spendReading(f.stack[base:]), err, f.spendOn(result))
+			if err == nil && f.load != nil && f.load.OnCall != nil {
+				f.load.OnCall(f.stack[base:], result)
+			}
 		}
 		if err != nil {
 			err = k.locate(&callError{k.fn.name, err})

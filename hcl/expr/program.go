@@ -34,6 +34,9 @@ type Env struct {
 	Results []string
 	// OnSecret, if set, is given each string in the argument of sensitive().
 	OnSecret func(string)
+	// OnCall, if set, is told of each call that makes a new value while
+	// compiling. It must not keep the slice.
+	OnCall func(args []Value, result Value)
 	// OnRead, if set, is told of each file before file() reads it.
 	OnRead func(path string)
 }

@@ -98,7 +98,7 @@ const alreadyReported = "already reported"
 func (l *loader) compile(e hcl.Expression, in scope, perMessage, secret bool) (compiled, bool) {
 	f := l.files[e.Range().Filename]
 	result := compiled{sensitive: bytes.Contains(e.Range().SliceBytes(f.source), []byte("sensitive("))}
-	env := &expr.Env{Source: f.source, Dir: f.dir, PerMessage: perMessage, InOnError: in.inOnError, OnRead: l.onRead}
+	env := &expr.Env{Source: f.source, Dir: f.dir, PerMessage: perMessage, InOnError: in.inOnError, OnRead: l.onRead, OnCall: l.noteCall}
 	env.OnSecret = func(text string) {
 		result.sensitive = true
 		l.secrets.add(text)

@@ -10,7 +10,6 @@ package loader
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -69,6 +68,7 @@ type loader struct {
 	places map[*model.Handler]hcl.Range
 
 	secrets    secrets
+	calls      []computation
 	definition model.Definition
 }
 
@@ -112,7 +112,7 @@ func Load(options Options) (*model.Definition, error) {
 	definition := l.definition
 	slices.SortFunc(definition.Destinations, func(a, b *model.Destination) int { return cmp.Compare(a.Ref, b.Ref) })
 	slices.SortFunc(definition.Owners, func(a, b *model.Owner) int { return cmp.Compare(a.Ref, b.Ref) })
-	definition.Secrets = slices.Sorted(maps.Keys(l.secrets.values))
+	definition.Secrets = l.secrets.complete(l.calls)
 	return &definition, nil
 }
 

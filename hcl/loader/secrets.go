@@ -32,9 +32,8 @@ func (s secrets) add(secret string) {
 	if secret = strings.TrimSpace(secret); secret != "" {
 		s.values[secret] = true
 	}
-	const shortLine = 8
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); len(line) >= shortLine {
+		if line = strings.TrimSpace(line); len(line) >= shortestPiece {
 			s.values[line] = true
 		}
 	}
@@ -92,7 +91,6 @@ func (s secrets) spellings() []string {
 // occurrences yields the start and end of each secret in text. A very short one
 // counts only as a word of its own, or little else would be left to read.
 func occurrences(text string, secrets []string) iter.Seq2[int, int] {
-	const short = 4
 	inWord := func(i int) bool { return i >= 0 && i < len(text) && isName(text[i:i+1]) }
 	return func(yield func(int, int) bool) {
 		for _, secret := range secrets {
@@ -103,7 +101,7 @@ func occurrences(text string, secrets []string) iter.Seq2[int, int] {
 				}
 				start := end + i
 				end = start + len(secret)
-				if (len(secret) >= short || !inWord(start-1) && !inWord(end)) && !yield(start, end) {
+				if (len(secret) >= shortestWord || !inWord(start-1) && !inWord(end)) && !yield(start, end) {
 					return
 				}
 			}

@@ -1,6 +1,7 @@
 package logging_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,6 +31,20 @@ func TestRedactorHidesEachSpelling(t *testing.T) {
 	} {
 		if got := redact(text); got != want {
 			t.Errorf("%q became %q, not %q", text, got, want)
+		}
+	}
+}
+
+func TestRedactorFindsASecretWithinBase64(t *testing.T) {
+	redact := logging.Redactor([]string{"open-sesame"})
+	for text, want := range map[string]string{
+		"open-sesame":      "(sensitive)U=",
+		"a:open-sesame":    "YTp(sensitive)Q==",
+		"abc:open-sesame!": "YWJjOm(sensitive)IQ==",
+		"a:open-season":    "YTpvcGVuLXNlYXNvbg==",
+	} {
+		if got := redact(base64.StdEncoding.EncodeToString([]byte(text))); got != want {
+			t.Errorf("the Base64 of %q became %q, not %q", text, got, want)
 		}
 	}
 }

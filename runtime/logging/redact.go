@@ -2,6 +2,7 @@ package logging
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"net/url"
 	"path"
@@ -17,7 +18,7 @@ const (
 )
 
 // Redactor returns a function that hides the secrets in a text: as they are,
-// quoted, escaped for JSON or a URL, cleaned as a path, and cut short.
+// quoted, escaped for JSON or a URL, cleaned as a path, cut short, and within Base64.
 func Redactor(secrets []string) func(string) string {
 	var forms []string
 	for _, secret := range secrets {
@@ -33,6 +34,11 @@ func Redactor(secrets []string) func(string) string {
 	var pairs []string
 	for _, form := range forms {
 		pairs = append(pairs, form, hidden)
+	}
+	for _, secret := range secrets {
+		for _, form := range withinBase64(secret) {
+			pairs = append(pairs, form, hidden)
+		}
 	}
 	whole := strings.NewReplacer(pairs...)
 	return func(text string) string {
@@ -55,6 +61,21 @@ func spellings(secret string) []string {
 		secret, quoted, asJSON, inner(strconv.Quote(quoted)), inner(strconv.Quote(asJSON)),
 		url.QueryEscape(secret), url.PathEscape(secret),
 	}
+}
+
+// withinBase64 returns what the secret alone decides of the Base64 of a text
+// that holds it, for each of the three places in a group at which it can start.
+func withinBase64(secret string) (forms []string) {
+	const shortest, byteBits, digitBits = 8, 8, 6
+	if len(secret) < shortest {
+		return nil
+	}
+	for before := range 3 {
+		data := append(make([]byte, before), secret...)
+		first, end := (before*byteBits+digitBits-1)/digitBits, len(data)*byteBits/digitBits
+		forms = append(forms, base64.StdEncoding.EncodeToString(data)[first:end])
+	}
+	return forms
 }
 
 // cutMarks are what stands at either end of an excerpt.

@@ -136,7 +136,7 @@ var plantedHandlers = map[string]string{
 }`,
 	"tapped": `handler "set" {
   body    = { key = local.key }
-  headers = { key = var.hook }
+  headers = { key = var.hook, at_load = base64encode("ab:${var.hook}"), each_time = base64encode("${body.n}23ab:${var.hook}") }
 }
 handler "log" { level = "error" }
 handler "fail" { message = text }`,
