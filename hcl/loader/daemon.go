@@ -20,7 +20,7 @@ func (l *loader) readDaemon() {
 		if daemon.DataDir == "" {
 			l.fail(b.at("data_dir"), "data_dir is empty", "Name a folder, or remove the setting.")
 		}
-		daemon.APIToken = strings.TrimSpace(daemon.APIToken) // One from file() ends in a line break.
+		l.readToken(b, "api_token", &daemon.APIToken)
 		l.checkAddress(b, "api", daemon.API, "api_token", daemon.APIToken)
 		if daemon.Probes != "" {
 			l.parseAddress(b, "probes", daemon.Probes)
@@ -37,11 +37,19 @@ func (l *loader) readBroker() {
 	l.each(blockBroker, func(d *declaration) {
 		b := l.open(d.block, scope{}, l.schema.broker)
 		l.decodeInto(broker, b, l.schema.broker, false)
-		broker.Token = strings.TrimSpace(broker.Token)
+		l.readToken(b, "token", &broker.Token)
 		if broker.Listen != "" {
 			l.checkAddress(b, "listen", broker.Listen, "token", broker.Token)
 		}
 	})
+}
+
+// readToken drops the line break that a token from file() ends in. It refuses an
+// empty one, which would leave open what was meant to be closed.
+func (l *loader) readToken(b *body, setting string, token *string) {
+	if *token = strings.TrimSpace(*token); *token == "" && b.has(setting) {
+		l.reject(b, setting, b.at(setting), setting+" is empty", "Every caller would be let in. Give a token, or null to have none.")
+	}
 }
 
 // checkAddress checks an address to listen on, which needs a token unless only

@@ -66,7 +66,9 @@ func TestAnOpenAddressNeedsCredentials(t *testing.T) {
 		{`flowd { api = "0.0.0.0:0" }`, "127.0.0.1:0", "needs api_token"},
 		{`broker { listen = ":0" }`, "127.0.0.1:0", "needs token"},
 		{``, ":0", "set api_token"},
-		{`flowd { api_token = " " }`, ":0", "api_token"},
+		{`flowd { api_token = null }`, ":0", "set api_token"},
+		{`flowd { api_token = "\n" }`, "127.0.0.1:0", "api_token is empty"},
+		{`broker { token = "" }`, "127.0.0.1:0", "token is empty"},
 		{``, "https://127.0.0.1:0", "needs api_tls"},
 	} {
 		result := rig.NewSite(t, c.flow+"\nqueue \"in\" {}").Flowd("", "run", ".", "--until-idle", "--api", c.api)
