@@ -7,6 +7,7 @@ import (
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
 )
 
 const (
@@ -37,8 +38,9 @@ func (t *Trace) Step(step control.Step, before, after, result *api.Message, err 
 	}
 	const overhead = 200
 	t.size += overhead
-	step.Before = t.change(before)
-	step.After, step.Error = t.change(after), t.text(err)
+	lent, _ := before.Headers.Get(api.HeaderTraceParent)
+	step.Before = t.change(t.withOwnContext(*before, lent))
+	step.After, step.Error = t.change(t.withOwnContext(*after, lent)), t.text(err)
 	if result != nil {
 		step.Result = t.excerpt(result)
 	}
@@ -53,6 +55,13 @@ func (t *Trace) End(chain, outcome string, err error) {
 	for _, w := range takers {
 		w.offer(t)
 	}
+}
+
+// withOwnContext takes out the trace context that a tracer lends a message for
+// the time of one handler, which would make every step look like a change.
+func (t *Trace) withOwnContext(m api.Message, lent string) *api.Message {
+	m.Headers = model.RestoreTraceContext(m.Headers, lent, t.last.Headers)
+	return &m
 }
 
 // change returns nil if m is as it was last noted.

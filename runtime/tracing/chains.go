@@ -107,15 +107,7 @@ func (t *Tracer) Handler(_ model.Ref, handler *model.Handler, site *chain.Site, 
 
 func (t *Tracer) leave(x *chain.Exchange, site *chain.Site, v *visit) {
 	x.Span = v.outer
-	if parent, _ := x.Message.Headers.Get(api.HeaderTraceParent); v.lent != "" && parent == v.lent {
-		for _, name := range []string{api.HeaderTraceParent, api.HeaderTraceState} {
-			if value, had := v.own.Get(name); had {
-				x.Message.Headers = x.Message.Headers.With(name, value)
-			} else {
-				x.Message.Headers = x.Message.Headers.Without(name)
-			}
-		}
-	}
+	x.Message.Headers = model.RestoreTraceContext(x.Message.Headers, v.lent, v.own)
 	// A span that is not ended is not exported.
 	outcome, err := x.OutcomeAt(site)
 	if v.span == nil || outcome == control.OutcomeSkipped {

@@ -64,6 +64,17 @@ func TestTapCommand(t *testing.T) {
 	contains(t, d.Run("status"), "trigger.feed", "next firing: ")
 }
 
+func TestTracingIsNoChangeInATap(t *testing.T) {
+	t.Parallel()
+	d := rig.NewSite(t, tappedFlow+"flowd {\ntracing { endpoint = \""+newCollector(t).URL+"\" }\n}").Start()
+	next := openTap(t, d, control.Tap{Target: "listener.work"})
+	d.Send("queue.in", `{"n":1}`)
+	steps := next().Steps
+	if len(steps) != 2 || steps[0].Before != nil || steps[0].After == nil || steps[1].Before != nil || steps[1].After != nil {
+		t.Errorf("only set changes the message, but the steps are %+v", steps)
+	}
+}
+
 func TestTapThatIsNotReadHoldsNothingUp(t *testing.T) {
 	t.Parallel()
 	d := rig.NewSite(t, `queue "in" {}
