@@ -196,6 +196,8 @@ func TestConsole(t *testing.T) {
 		}
 		reload(`listener "broken" { from = queue.nowhere }`)
 		b.See(".banner", "failed", "nowhere")
+		b.Click(".banner summary")
+		b.See(".banner", "The queues are")
 
 		more := "listener \"tenant\" {\nfor_each = [for n in range(50) : \"t${n}\"]\nfrom = queue.bad\nhandler \"stdout\" {}\n}\n"
 		for n := range 50 {

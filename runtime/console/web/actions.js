@@ -6,7 +6,7 @@ import { refresh } from "./live.js";
 
 /** @import { Block } from "./live.js" */
 
-/** @typedef {{title: string, text: string, verb: string}} Question */
+/** @typedef {{title: string, text: string, verb: string, destroys?: boolean}} Question */
 
 /** @type {Question & {answer?: (yes: boolean) => void}} */
 let question = { title: "", text: "", verb: "" };
@@ -107,7 +107,7 @@ export function overlays() {
         "div.buttons",
         null,
         h("button", { type: "button", onclick: answer(false) }, "Cancel"),
-        h("button.primary", { type: "button", onclick: answer(true) }, question.verb),
+        h("button.primary", { type: "button", class: question.destroys && "danger", onclick: answer(true) }, question.verb),
       ),
     ),
     h(

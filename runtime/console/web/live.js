@@ -36,6 +36,8 @@ export const live = {
   failure: "",
   heardAt: 0,
   needsToken: false,
+  /** Whether it failed for its token. */
+  refused: false,
 };
 
 /** @type {History["series"]} */
@@ -138,7 +140,8 @@ export function refresh() {
   polling = polling
     .then(poll)
     .catch((error) => {
-      live.needsToken = error instanceof ApiError ? error.code === "unauthorized" : live.needsToken;
+      live.refused = error instanceof ApiError && error.code === "unauthorized";
+      live.needsToken = error instanceof ApiError ? live.refused : live.needsToken;
       live.failure = reason(error);
     })
     .then(redraw);

@@ -65,7 +65,7 @@ function signIn() {
       h("h2", null, "This flowd asks for a token"),
       h("p", null, "Enter the ", h("code", null, "api_token"), " of its flowd block. It is kept until this tab is closed."),
       h("input", { name: "token", type: "password", "aria-label": "API token", required: true, autofocus: true, autocomplete: "current-password" }),
-      hasToken() && h("p.bad", { role: "alert" }, "That token was not accepted."),
+      hasToken() && h("p.bad", { role: "alert" }, live.refused ? "That token was not accepted." : `No contact: ${live.failure}.`),
       h("button.primary", null, "Sign in"),
     ),
   );
@@ -111,6 +111,13 @@ function header() {
   );
 }
 
+/** @param {string} text Its first line is shown, and opens the rest. */
+function folded(text) {
+  const [first, ...rest] = text.trim().split("\n");
+  if (rest.length === 0) return h("div.mono", null, first);
+  return h("details", null, h("summary.mono", null, first), h("pre", { tabindex: 0 }, rest.join("\n")));
+}
+
 function banners() {
   const { failure, needsToken, heardAt, status } = live;
   const reload = status?.reload;
@@ -131,7 +138,7 @@ function banners() {
           { role: "alert" },
           h("strong", null, `The reload at ${moment(reload.at)} failed. `),
           "The configuration from before it is still running.",
-          h("pre", { tabindex: 0 }, reload.error),
+          folded(reload.error),
         ),
     ]
   );
@@ -167,6 +174,7 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", () => {
   leave();
   focusOn("main");
+  scrollTo(0, 0); // In a narrow window the whole page scrolls, and the focus would push the header out.
 });
 
 mount(() => {

@@ -68,6 +68,7 @@ export function deadLettersView(left) {
         title: `Discard ${which}?`,
         text: `This cannot be undone.${all ? " It includes those that are not listed here." : ""}`,
         verb: "Discard",
+        destroys: true,
       },
       run: act("DELETE", "dead-letters", query, "Discarded"),
     }),
