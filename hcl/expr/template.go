@@ -116,7 +116,7 @@ func outline(n *node, parts api.Template) (api.Template, bool) {
 // listsTemplates says that n is written as a list, for a setting such as a
 // command, in which each element has its own fixed and per-message parts.
 func (s setting) listsTemplates(n *node) bool {
-	return n.elements != nil && s.Type.Kind == api.KindList && s.Type.Elem.Kind == api.KindTemplate
+	return n.elements != nil && s.Type.Kind == api.KindList && s.Type.Elem != nil && s.Type.Elem.Kind == api.KindTemplate
 }
 
 // appendTemplates appends such a list, with the parts that cut gives each element.

@@ -81,12 +81,13 @@ func TestUnrulyPluginLosesNothingAndOnlyThePoisonDies(t *testing.T) {
 			d.Send("queue.in", bodies...)
 			want = append(want, bodies...)
 			awaitFile(site, name+".done") // The next load meets the plugin in that state.
-			if name == "hang" || name == "freeze" {
+			switch name {
+			case "hang", "freeze":
 				more := numbered(len(want), len(want)+between)
 				d.Send("queue.in", more...)
 				want = append(want, more...)
 				d.AwaitEmpty("in")
-			} else if name == "spawn" {
+			case "spawn":
 				d.AwaitEmpty("in")
 			}
 		}
