@@ -32,6 +32,9 @@ type system struct {
 	take func(ctx context.Context, address string, count int) ([][]byte, error)
 	// config, handler and source are flowd's. The source's block is left open.
 	config, handler, source string
+	// workers, if set, lets flowd prepare a batch while the server has another.
+	// Bento always has many in flight, and so keeps no order either.
+	workers int
 	// output and input are Bento's, and finish follows its write to JetStream.
 	output, input, finish string
 }
@@ -136,12 +139,8 @@ func at(address, text string) string {
 	return strings.ReplaceAll(text, "ADDRESS", strconv.Quote(address))
 }
 
-// exportWorkers lets flowd prepare a batch while the server has another. Bento
-// too has many in flight, and so neither keeps the messages' order.
-const exportWorkers = 4
-
 func (s system) flowdOut(t *trial, address string) (figures, error) {
-	d, _, err := t.restarted(at(address, fmt.Sprintf(connectorBlock+exportFlow, s.plugin, s.config, exportWorkers, s.handler)), "queue.in", nil)
+	d, _, err := t.restarted(at(address, fmt.Sprintf(connectorBlock+exportFlow, s.plugin, s.config, cmp.Or(s.workers, 1), s.handler)), "queue.in", nil)
 	if err != nil {
 		return nil, err
 	}

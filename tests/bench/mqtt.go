@@ -28,6 +28,7 @@ var mqttSystem = system{
 		})
 	},
 	address: mqttURL, put: putMQTT, take: takeMQTT,
+	workers: 4,
 	config:  "url = ADDRESS",
 	handler: `handler "mqtt.publish" { topic = "orders" }`,
 	source:  "source \"mqtt.subscribe\" \"import\" {\n  topics = [\"orders\"]\n  client_id = \"bench\"",

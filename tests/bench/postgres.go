@@ -27,6 +27,7 @@ var postgresSystem = system{
 		})
 	},
 	address: servers.PostgresURL, put: putPostgres, take: takePostgres,
+	workers: 4,
 	config:  "url = ADDRESS",
 	handler: "handler \"postgres.exec\" {\n  sql = \"INSERT INTO orders (payload) VALUES ($1)\"\n  args = [body]\n}",
 	source:  "source \"postgres.outbox\" \"import\" {\n  table = \"orders\"\n  body_column = \"payload\"",
