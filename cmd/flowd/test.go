@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +27,7 @@ type tester struct {
 	load               loader.Options
 	pattern, junit     string
 	recursive, verbose bool
-	timeout            time.Duration
+	limits             flowtest.Limits
 
 	wanted  *regexp.Regexp
 	results []flowtest.Result
@@ -36,7 +35,7 @@ type tester struct {
 }
 
 func testCommand() *cobra.Command {
-	t := tester{timeout: time.Minute}
+	t := tester{limits: flowtest.DefaultLimits}
 	cmd := &cobra.Command{
 		Use:   "test PATH...",
 		Short: "Run the tests of flows",
@@ -68,7 +67,7 @@ port, and a handler that would act outside needs a mock.
 	flags.BoolVarP(&t.recursive, "recursive", "r", false, "test each folder below the paths that has tests, on its own")
 	flags.BoolVarP(&t.verbose, "verbose", "v", false, "print what the flows log")
 	flags.Var((*filledFlag)(&t.junit), "junit", "also write the results to this `file`, as JUnit XML")
-	flags.Var((*durationFlag)(&t.timeout), "timeout", "the most real time that one test may take")
+	flags.Var((*durationFlag)(&t.limits.Timeout), "timeout", "the most real time that one test may take")
 	variableFlags(cmd, &t.load)
 	jsonFlag(cmd)
 	return cmd
@@ -78,7 +77,7 @@ func (t *tester) run(cmd *cobra.Command, paths []string) (err error) {
 	if t.wanted, err = regexp.Compile(t.pattern); err != nil {
 		return usageError(cmd, fmt.Errorf("--run: %w", err))
 	}
-	if t.timeout <= 0 {
+	if t.limits.Timeout <= 0 {
 		return usageError(cmd, errors.New("--timeout must be more than 0"))
 	}
 	configurations, err := t.configurations(paths)
@@ -170,7 +169,7 @@ func (t *tester) runGroup(cmd *cobra.Command, group *loader.TestGroup) (results 
 		return nil, err
 	}
 	defer f.close()
-	options := flowtest.Options{Definition: f.definition, Plain: plain, Plugins: testedPlugins(f), Timeout: t.timeout}
+	options := flowtest.Options{Definition: f.definition, Plain: plain, Plugins: testedPlugins(f), Limits: t.limits}
 	options.BuiltIns = func(w *wheel.Wheel) ([]chain.Type, []source.Type) {
 		c := builtIns(w, nil, io.Discard)
 		return c.handlers, c.triggers

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,11 +27,12 @@ const (
 // diff that explains a failure is the comparison itself.
 func (r *run) expect(want *model.Expectation) *Failure {
 	var matches, others []*event
+	fits := bodyFits(want)
 	for _, e := range r.events() {
 		if e.taken || !concerns(want, e) {
 			continue
 		}
-		if compare(want, e).same() {
+		if fits(e) && compare(want, e).same() {
 			matches = append(matches, e)
 		} else {
 			others = append(others, e)
@@ -60,6 +62,19 @@ func concerns(want *model.Expectation, e *event) bool {
 	return e.kind == want.Kind && (owner == "" || owner == e.owner) && (want.To == "" || want.To == e.to) &&
 		(want.Handler == "" || e.handler != nil && e.handler.Named(want.Handler)) &&
 		(want.Connection == nil || *want.Connection == e.connection)
+}
+
+// bodyFits returns a quick test, which spares compare most events that differ.
+func bodyFits(want *model.Expectation) func(*event) bool {
+	text, partly := want.Body, want.Body == nil
+	if partly {
+		text = want.Includes
+	}
+	if text == nil {
+		return func(*event) bool { return true }
+	}
+	wanted := parseJSON(text)
+	return func(e *event) bool { return reflect.DeepEqual(wanted, align(e.body(), wanted, partly)) }
 }
 
 // subject names what want is about, as "2 messages sent to queue.orders".
@@ -133,9 +148,9 @@ func compare(want *model.Expectation, e *event) *comparison {
 	}
 	switch {
 	case want.Body != nil:
-		c.addJSON("body", want.Body, parseJSON(m.Body), false)
+		c.addJSON("body", want.Body, e.body(), false)
 	case want.Includes != nil:
-		c.addJSON("includes", want.Includes, parseJSON(m.Body), true)
+		c.addJSON("includes", want.Includes, e.body(), true)
 	case want.Text != nil:
 		c.add("text", strconv.Quote(*want.Text), strconv.Quote(string(m.Body)))
 	}
@@ -153,7 +168,7 @@ func compareBodies(want *model.Expectation, events []*event) *comparison {
 		wanted[i] = parseJSON(body)
 	}
 	for i, e := range events {
-		got[i] = parseJSON(e.message.Body)
+		got[i] = e.body()
 		if i < len(wanted) && wanted[i] == any(string(e.message.Body)) {
 			got[i] = wanted[i]
 		}

@@ -32,8 +32,7 @@ type Options struct {
 	// Plugins has those of plugins, under the names that flows give them. One
 	// that is not Pure never runs, unless it is known to be harmless.
 	Plain, Plugins []api.HandlerType
-	// Timeout bounds the real time of a test.
-	Timeout time.Duration
+	Limits
 }
 
 // Result is how a test went. Its text holds no secret.
@@ -68,6 +67,9 @@ func (f *Failure) with(lines ...string) *Failure {
 	return f
 }
 
+// timeToStop is how long a test that is overdue has to end.
+const timeToStop = 10 * time.Second
+
 // Run runs one test.
 func Run(options Options, test *model.Test) Result {
 	began, redact := time.Now(), logging.Redactor(options.Definition.Secrets)
@@ -77,17 +79,23 @@ func Run(options Options, test *model.Test) Result {
 	ended := make(chan *Failure, 1)
 	go func() {
 		defer r.errands.close()
-		var failure *Failure
 		// synctest asks for a T only to report through it, and nothing here does.
+		// Should it ever refuse this one, the test must not count as passed.
+		failure := failf("this build of flowd cannot run tests")
+		defer func() { ended <- failure }()
 		synctest.Test(new(testing.T), func(*testing.T) { failure = r.play() })
-		ended <- failure
 	}()
 	result := Result{Name: test.Name, File: test.Pos.File, Line: test.Pos.Line}
 	select {
 	case result.Failure = <-ended:
 	case <-limited.Done():
-		result.Failure, result.Abandoned = failf("the test is still running after %s of real time", options.Timeout), true
-		result.Failure.with("Advance the clock less far, or raise --timeout.").Line = int(r.line.Load())
+		r.overdue.Store(true)
+		select {
+		case <-ended:
+		case <-time.After(timeToStop):
+			result.Abandoned = true
+		}
+		result.Failure = r.locate(options.timedOut())
 	}
 	if f := result.Failure; f != nil {
 		f.Summary, f.Detail = redact(f.Summary), redact(f.Detail)

@@ -13,13 +13,11 @@ import (
 	"github.com/flowd/flowd/runtime/model"
 )
 
-// maxEvents bounds a test's journal, and so ends a flow that loops.
-const maxEvents = 100_000
-
 // event is something that a test can expect.
 type event struct {
 	kind    string
 	message api.Message
+	parsed  any
 	// owner is where it happened, and to is where a message was sent.
 	owner, to model.Ref
 	// line is that of the step that led to it.
@@ -38,16 +36,24 @@ type event struct {
 	death       control.DeadLetter
 }
 
+// body returns the payload as parseJSON does.
+func (e *event) body() any {
+	if e.parsed == nil {
+		e.parsed = parseJSON(e.message.Body)
+	}
+	return e.parsed
+}
+
 func (r *run) record(e *event) {
 	e.line = cmp.Or(e.line, int(r.line.Load()))
 	r.mu.Lock()
-	full := len(r.journal) >= maxEvents
-	if !full {
+	past := r.noted.add(e.message.Body, r.Limits)
+	if past == "" {
 		r.journal = append(r.journal, e)
 	}
 	r.mu.Unlock()
-	if full {
-		r.abort(failf("the flows have made more than %d sends, calls and replies", maxEvents).
+	if past != "" {
+		r.abort(failf("the flows have made more than %s sends, calls and replies", past).
 			with("Look for a loop, or advance the clock less far. The latest:", r.describe(e)))
 	}
 }

@@ -50,6 +50,9 @@ func align(got, want any, partly bool) any {
 }
 
 func sameNumber(a, b json.Number) bool {
+	if a == b {
+		return true
+	}
 	x, _, errX := apd.NewFromString(string(a))
 	y, _, errY := apd.NewFromString(string(b))
 	return errX == nil && errY == nil && x.Cmp(y) == 0

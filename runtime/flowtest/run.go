@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/runtime/broker/memory"
+	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/destination"
 	"github.com/flowd/flowd/runtime/engine"
 	"github.com/flowd/flowd/runtime/logging"
@@ -27,6 +28,8 @@ type run struct {
 	log     tail
 	// line is that of the step that is running.
 	line atomic.Int64
+	// overdue says that the test has used up its real time.
+	overdue atomic.Bool
 
 	engine       *engine.Engine
 	destinations *destination.Set
@@ -40,6 +43,7 @@ type run struct {
 	mu      sync.Mutex
 	aborted *Failure
 	journal []*event
+	noted   tally
 	mocks   []*mock
 	// doors lead into the sources and triggers that are running.
 	doors map[model.Ref]*door
@@ -95,7 +99,7 @@ func (r *run) engineOptions(clock *wheel.Wheel) engine.Options {
 	log := logging.New(&r.log)
 	log.Configure(r.Definition.Daemon, r.Definition.Secrets)
 	handlers, triggers := r.BuiltIns(clock)
-	options := engine.Options{Broker: memory.New(), Wheel: clock, Log: log.Logger(), Config: engine.Config{
+	options := engine.Options{Broker: memory.New(), Wheel: clock, Log: log.Logger(), Observers: []chain.Observer{warden{r}}, Config: engine.Config{
 		Definition: r.Definition, Handlers: r.handlerTypes(handlers), Sources: map[string]source.Type{}, Triggers: map[string]source.Type{},
 	}}
 	for _, kind := range triggers {
@@ -130,6 +134,7 @@ func (r *run) steps() *Failure {
 		if err = cmp.Or(err, r.settle()); err != nil {
 			failure = failf("%v", err)
 		}
+		r.keepTime()
 		r.mu.Lock()
 		failure = cmp.Or(r.aborted, failure)
 		r.mu.Unlock()
@@ -166,7 +171,10 @@ func (r *run) advance(step *model.Advance) error {
 	if to.Before(now) || to.Year() >= lastYear {
 		return fmt.Errorf("the clock shows %s, and cannot move to %s", now.Format(time.RFC3339Nano), to.Format(time.RFC3339Nano))
 	}
-	_ = pause(r.ctx, to.Sub(now)) // An abort is reported in its own right.
+	// An abort is reported in its own right.
+	for time.Now().Before(to) && pause(r.ctx, min(time.Until(to), time.Hour)) == nil {
+		r.keepTime()
+	}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -49,4 +50,29 @@ test "both" {
   }
 }`)
 	contains(t, site.Flowd("", "test", ".").Stdout, "1 passed, 0 failed.")
+}
+
+// flowd test calls synctest.Test from a program that is no test, with a T of its
+// own making. Go does not promise that this works, so the built program must show
+// that a test runs, that its clock is virtual, and that it can fail.
+func TestSynctestWorksInTheBuiltProgram(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, `
+queue "out" {}
+trigger "cron" "daily" {
+  schedule = "@daily"
+  timezone = "UTC"
+  handler "send" { to = queue.out }
+}`)
+	const test = `
+test "%s" {
+  advance { by = "25h" }
+  expect "sent" { body = { scheduled = "%s" } }
+}`
+	site.Write("flow_test.hcl", fmt.Sprintf(test+test, "wrong", "2030-01-03T00:00:00Z", "right", "2030-01-02T00:00:00Z"))
+	result := site.Flowd("", "test", ".")
+	if result.Code != 1 || result.Stderr != "" {
+		t.Errorf("it ended with %d: %s", result.Code, result.Stderr)
+	}
+	contains(t, result.Stdout, "FAIL  flow_test.hcl:2  wrong", `+  "scheduled": "2030-01-02T00:00:00Z"`, "1 passed, 1 failed.")
 }
