@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 	"github.com/rogpeppe/go-internal/diff"
@@ -88,11 +90,26 @@ func (f *formatter) format(out screen, path string) error {
 }
 
 // replaceFile writes all or nothing, so that neither a full disk nor a daemon
-// that watches the file sees half of it. It keeps links and permissions.
+// that watches the file sees half of it. It keeps links, permissions and,
+// as far as this user may, the owner and group.
 func replaceFile(path string, content []byte) error {
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(target, content, 0o600, renameio.WithTempDir(filepath.Dir(target)))
+	info, err := os.Stat(target)
+	if err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(target, renameio.WithExistingPermissions(), renameio.WithTempDir(filepath.Dir(target)))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }() // Why the write failed matters more.
+	owner := info.Sys().(*syscall.Stat_t)
+	_, _ = file.Chown(-1, int(owner.Gid)), file.Chown(int(owner.Uid), -1)
+	if _, err := file.Write(content); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }
