@@ -55,6 +55,12 @@ func (e *Engine) emptyQueues(ctx context.Context, r *roster) error {
 	if e.AwaitIdle(ctx) != nil && ctx.Err() != nil {
 		return errors.New("the queues were not drained within the shutdown_timeout, and keep their messages: " + e.Unfinished())
 	}
+	for _, d := range e.destinations.All() {
+		if status := d.Status(); status.Depth > 0 {
+			e.options.Log.Warn("the drain leaves messages that are delayed, or that no running listener takes",
+				"destination", d.Ref, "messages", status.Depth, "delayed", status.Delayed)
+		}
+	}
 	return nil // If the store has failed, Close says why.
 }
 

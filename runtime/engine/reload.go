@@ -43,6 +43,9 @@ func (e *Engine) Reload(context.Context) (changes control.Changes, err error) {
 // apply prepares, and then commits. After an error nothing has changed.
 func (e *Engine) apply(config Config) (control.Changes, error) {
 	e.hide(config.Definition.Secrets)
+	if isEmpty(config.Definition) && !isEmpty(e.Definition()) {
+		return control.Changes{}, errors.New("the files declare no destination, listener, source or trigger, as when one is emptied to be written anew")
+	}
 	if fixed := needRestart(e.Definition(), config.Definition); len(fixed) > 0 {
 		return control.Changes{}, fmt.Errorf("a change of %s needs a restart", strings.Join(fixed, ", "))
 	}
@@ -64,6 +67,8 @@ func (e *Engine) apply(config Config) (control.Changes, error) {
 	}
 	return c.summary(), nil
 }
+
+func isEmpty(d *model.Definition) bool { return len(d.Destinations)+len(d.Owners) == 0 }
 
 // stopLeaving gives the leaving owners as long as a shutdown would.
 func (c *change) stopLeaving() {

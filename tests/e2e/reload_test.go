@@ -246,6 +246,7 @@ func TestWhatAReloadRemovesWaitsAsAnOrphan(t *testing.T) {
 	reload(d, flow, "Added queue.in.")
 	sameLines(t, d.Drain("queue.in"), []string{"lent", "ready"})
 
+	refuseReload(t, d, "", "declare no destination")
 	refuseReload(t, d, "queue \"in\" { priorities = true }\nflowd { max_message_size = \"1MiB\" }", "max_message_size", "priorities of queue.in", "needs a restart")
 	contains(t, d.Run("status"), "needs a restart")
 	reload(d, "queue \"in\" { max_messages = 1 }\nflowd { log_format = \"json\" }", "Changed queue.in. Removed queue.other.")
@@ -354,8 +355,10 @@ listener "second" {
 }`)
 	d := site.Start()
 	d.Send("queue.in", numbered(0, 100)...)
+	d.Run("send", "queue.next", "tomorrow", "--delay", "24h")
 	d.Stop()
 	sameSet(t, rig.Lines(site.Read("out")), numbered(0, 100))
+	contains(t, d.Log(), "the drain leaves messages", "destination=queue.next messages=1 delayed=1")
 
 	d = site.Start("--var", "limit=500ms", "--var", "wait=1h")
 	d.Send("queue.in", "late")
