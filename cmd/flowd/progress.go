@@ -9,6 +9,9 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+
+	"github.com/flowd/flowd/runtime/engine"
+	"github.com/flowd/flowd/runtime/model"
 )
 
 const (
@@ -21,6 +24,8 @@ const (
 // only at a terminal, and leaves nothing behind. Call stop before printing.
 type progress struct {
 	done atomic.Int64
+	// count, if set, is asked in place of done.
+	count atomic.Pointer[func() int64]
 	// stop may be called more than once.
 	stop func()
 }
@@ -43,6 +48,30 @@ func showPrinted(cmd *cobra.Command, total int64) *progress {
 		bar.stop()
 	}
 	return bar
+}
+
+// showWork starts a bar of the messages that the engine's chains have finished,
+// unless the flows may use the terminal themselves.
+func showWork(cmd *cobra.Command, e *engine.Engine) (stop func()) {
+	for _, owner := range e.Definition().Owners {
+		prints := false
+		model.Walk(owner.Handlers(), func(handler *model.Handler) { prints = prints || handler.Type == "stdout" })
+		if prints && regularSize(cmd.OutOrStdout()) < 0 || owner.Type == "stdin" && isTerminal(cmd.InOrStdin()) {
+			return func() {}
+		}
+	}
+	bar := showCount(cmd, "Working", "messages", 0)
+	bar.count.Store(new(e.Processed))
+	return bar.stop
+}
+
+// overBar is a terminal on which a bar may stand. Each line takes its place,
+// and the bar is drawn again below.
+type overBar struct{ terminal io.Writer }
+
+func (o overBar) Write(line []byte) (int, error) {
+	_, err := o.terminal.Write(append([]byte("\r\x1b[K"), line...))
+	return len(line), err
 }
 
 // regularSize returns the size of a regular file, and -1 for any other stream.
@@ -85,6 +114,9 @@ func drawProgress(terminal io.Writer, doing string, total int64, options ...prog
 			case <-time.After(pause):
 			}
 			done := p.done.Load()
+			if count := p.count.Load(); count != nil {
+				done = (*count)()
+			}
 			if total > 0 {
 				done = min(done, total-1) // A full bar would vanish while the work goes on.
 			}

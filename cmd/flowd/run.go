@@ -20,6 +20,7 @@ import (
 	"github.com/flowd/flowd/runtime/bridge"
 	"github.com/flowd/flowd/runtime/engine"
 	"github.com/flowd/flowd/runtime/httpapi"
+	"github.com/flowd/flowd/runtime/logging"
 )
 
 // exitDeadLetters is the exit code of --until-idle if it made dead letters.
@@ -88,7 +89,10 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	if address, given := apiAddress(cmd); given {
 		r.api = address
 	}
-	r.flows = newFlows(cmd)
+	if r.flows = newFlows(cmd); r.untilIdle && isTerminal(r.stderr) {
+		r.stderr = overBar{r.stderr}
+		r.log = logging.New(r.stderr)
+	}
 	defer func() { r.close() }() // A reload replaces the flows.
 	if err := r.readInto(ctx, r.flows); err != nil {
 		return reportMistakes(cmd, err)
@@ -129,7 +133,7 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	err = r.serve(ctx, e, door)
+	err = r.serve(ctx, cmd, e, door)
 	if err = errors.Join(err, e.Close()); err == nil && r.untilIdle && e.DeadLettered() > 0 {
 		return &exitError{code: exitDeadLetters, err: fmt.Errorf("made %s", plural(int(e.DeadLettered()), "dead letter"))}
 	}
@@ -148,7 +152,7 @@ func (r *runner) readInto(ctx context.Context, f *flows) error {
 
 // serve runs the engine until there is a reason to stop, and drains it. The API
 // closes last, so that the app beside flowd can publish to the end.
-func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Server) error {
+func (r *runner) serve(ctx context.Context, cmd *cobra.Command, e *engine.Engine, door *httpapi.Server) error {
 	log := r.log.Logger()
 	reloading, stopReloading := context.WithCancel(ctx)
 	err := e.Begin()
@@ -163,7 +167,7 @@ func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Serv
 			log.Info("ready", "api", door.Addr())
 		}
 		go r.keepReloading(reloading, e)
-		err = r.await(ctx, e)
+		err = r.await(ctx, cmd, e)
 	}
 	stopReloading() // Drain waits for a reload that is under way.
 	limit := e.Definition().Daemon.ShutdownTimeout
@@ -179,7 +183,7 @@ func (r *runner) serve(ctx context.Context, e *engine.Engine, door *httpapi.Serv
 	return err
 }
 
-func (r *runner) await(ctx context.Context, e *engine.Engine) error {
+func (r *runner) await(ctx context.Context, cmd *cobra.Command, e *engine.Engine) error {
 	if !r.untilIdle {
 		select {
 		case <-ctx.Done():
@@ -187,6 +191,7 @@ func (r *runner) await(ctx context.Context, e *engine.Engine) error {
 		}
 		return nil
 	}
+	defer showWork(cmd, e)()
 	waiting := ctx
 	if r.timeout > 0 {
 		var cancel context.CancelFunc

@@ -81,6 +81,14 @@ func (e *Engine) Unfinished() string {
 	return cmp.Or(strings.Join(busy, "; "), "messages are on their way")
 }
 
+// Processed counts the runs of chains that have succeeded since the engine began.
+func (e *Engine) Processed() (total int64) {
+	for _, own := range e.owners() {
+		total += own.container.Status().Processed
+	}
+	return total
+}
+
 // DeadLettered counts the dead letters made since the engine began.
 func (e *Engine) DeadLettered() int64 {
 	total := e.destinations.Expired()
