@@ -298,7 +298,7 @@ listener "l" {
 	d.AwaitEmpty("in")
 	contains(t, d.Log(), "cancelled listener.l in")
 	sameLines(t, rig.Lines(d.Read("out")), []string{"a"})
-	reload(d, "", "Removed listener.l, queue.in.") // The stop gets its usual time.
+	reload(d, `queue "other" {}`, "Added queue.other. Removed listener.l, queue.in.") // The stop gets its usual time.
 }
 
 func TestSIGHUPAndWatchReload(t *testing.T) {
