@@ -38,6 +38,8 @@ func TestKafka(t *testing.T) {
 	t.Run("from kcat", k.fromKcat)
 	t.Run("bad messages", k.badMessages)
 	t.Run("refusals", k.refusals)
+	t.Run("topic unknown for a while", k.unknownForAWhile)
+	t.Run("topic made anew", k.madeAnew)
 	t.Run("resume", func(t *testing.T) {
 		c := k.filled(t, "resume", 1, numbered(30))
 		c.resumes(settings{"topics": []string{"resume"}, "group": "resume"}, new(inlet), numbered(30))
@@ -155,6 +157,32 @@ func (k kafkaSuite) refusals(t *testing.T) {
 	}
 }
 
+// unknownForAWhile has the broker deny a topic, as one that is starting may. A
+// client that then numbered its records from 0 again would have them dropped as repeats.
+func (k kafkaSuite) unknownForAWhile(t *testing.T) {
+	c, in := k.filled(t, "denied", 1, nil), new(inlet)
+	h := c.handler("produce", settings{"topic": "denied"})
+	h.succeed(call("a"))
+	fault := k.Cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "denied", Err: kerr.UnknownTopicOrPartition, Count: -1})
+	h.expect([]string{"failed UNKNOWN_TOPIC"}, call("b"))
+	fault.Remove()
+	h.succeed(call("b"))
+	rig.Must(t, c.drain(settings{"topics": []string{"denied"}, "group": "denied"}, in))
+	same(t, in.bodies(), []string{"a", "b"})
+}
+
+func (k kafkaSuite) madeAnew(t *testing.T) {
+	c, in := k.filled(t, "anew", 1, nil), new(inlet)
+	h := c.handler("produce", settings{"topic": "anew"})
+	h.succeed(call("old"))
+	rig.Must(t, k.Cluster.DeleteTopic("anew"))
+	rig.Must(t, k.Cluster.CreateTopic("anew", 1, nil))
+	h.succeed(call("a"))
+	h.succeed(call("b"))
+	rig.Must(t, c.drain(settings{"topics": []string{"anew"}, "group": "anew"}, in))
+	same(t, in.bodies(), []string{"a", "b"})
+}
+
 // rebalance holds one member up with records in hand, while another joins.
 func (k kafkaSuite) rebalance(t *testing.T) {
 	bodies := numbered(400)
@@ -189,13 +217,26 @@ func (k kafkaSuite) transactions(t *testing.T) {
 
 func (k kafkaSuite) startNow(t *testing.T) {
 	c, in := k.filled(t, "now", 1, []string{"before"}), new(inlet)
-	filled := time.Now().UnixMilli()
-	rig.Eventually(t, "the next millisecond", func() bool { return time.Now().UnixMilli() > filled })
+	tick := func() {
+		then := time.Now().UnixMilli()
+		rig.Eventually(t, "the next millisecond", func() bool { return time.Now().UnixMilli() > then })
+	}
+	tick()
 	given := settings{"topics": []string{"now"}, "group": "now", "start": "now"}
 	rig.Must(t, c.drain(given, in))
 	c.handler("produce", settings{"topic": "now"}).succeed(call("between two runs"))
-	rig.Must(t, c.drain(given, in))
-	same(t, in.bodies(), []string{"between two runs"})
+	tick()
+	// The partition goes to a member that has never run, and the group has read nothing of it.
+	heir := new(inlet)
+	rig.Must(t, c.drain(given, heir))
+	same(t, append(in.bodies(), heir.bodies()...), []string{"between two runs"})
+
+	// A group that has a member takes no offsets from one that has yet to join.
+	k.filled(t, "later", 1, nil)
+	c.start(given, &inlet{limit: unlimited})
+	_, err := k.Cluster.WaitGroupStable(t.Context(), "now", 1)
+	rig.Must(t, err)
+	rig.Must(t, c.drain(settings{"topics": []string{"later"}, "group": "now", "start": "now"}, new(inlet)))
 }
 
 func (k kafkaSuite) hugeHeaders(t *testing.T) {

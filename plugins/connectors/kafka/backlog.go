@@ -34,7 +34,7 @@ func (c *consumer) survey(ctx context.Context) (backlog, error) {
 			return nil, fmt.Errorf("the topic %s: %w", topic.Topic, topic.Err)
 		}
 	}
-	if !c.env.UntilIdle {
+	if !c.env.UntilIdle && c.Start != "now" {
 		return nil, nil
 	}
 	var since int64
@@ -44,21 +44,41 @@ func (c *consumer) survey(ctx context.Context) (backlog, error) {
 	starts, startErr := admin.ListOffsetsAfterMilli(ctx, since, c.Topics...)
 	ends, endErr := admin.ListCommittedOffsets(ctx, c.Topics...)
 	committed, groupErr := c.committed(ctx)
-	if err := errors.Join(startErr, endErr, groupErr, starts.Error(), ends.Error()); err != nil {
+	err = errors.Join(startErr, endErr, groupErr)
+	// A partition with no leader must not keep the others from being read.
+	if c.env.UntilIdle {
+		err = errors.Join(err, starts.Error(), ends.Error())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("looking up the topics' offsets: %w", err)
 	}
-	unread := backlog{}
-	ends.Each(func(end kadm.ListedOffset) {
-		start, _ := starts.Lookup(end.Topic, end.Partition)
+	unread, fresh := backlog{}, kadm.Offsets{}
+	starts.Each(func(start kadm.ListedOffset) {
 		// A group that has an offset goes on from there, however long before since.
-		if at, known := committed.Lookup(end.Topic, end.Partition); known && at.At >= 0 && since > 0 {
+		if at, known := committed.Lookup(start.Topic, start.Partition); known && at.At >= 0 && since > 0 {
 			start.Offset = at.At
+		} else if since > 0 && start.Err == nil {
+			fresh.AddOffset(start.Topic, start.Partition, start.Offset, -1)
 		}
-		if start.Offset < end.Offset {
-			unread[partition{end.Topic, end.Partition}] = end.Offset
+		if end, _ := ends.Lookup(start.Topic, start.Partition); start.Offset < end.Offset {
+			unread[partition{start.Topic, start.Partition}] = end.Offset
 		}
 	})
-	return unread, nil
+	return unread, c.pin(ctx, fresh)
+}
+
+// pin makes this source's "now" the group's. Otherwise a member that first runs
+// later would pass over all that came between, in a partition with no offset yet.
+func (c *consumer) pin(ctx context.Context, starts kadm.Offsets) error {
+	if len(starts) == 0 {
+		return nil
+	}
+	err := kadm.NewClient(c.client).CommitAllOffsets(ctx, c.Group, starts)
+	// Only a group with no members takes offsets from outside.
+	if err == nil || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
+		return nil
+	}
+	return fmt.Errorf("committing where the group starts: %w", err)
 }
 
 func (c *consumer) committed(ctx context.Context) (kadm.OffsetResponses, error) {

@@ -26,7 +26,7 @@ const (
 type consumeSettings struct {
 	Topics           []string      `json:"topics" flowd:"required" doc:"The topics to read. Each must exist."`
 	Group            string        `json:"group" flowd:"required" doc:"The consumer group, whose members share the partitions and whose offsets say how far it has read."`
-	Start            string        `json:"start" default:"earliest" enum:"earliest,now" doc:"Where to start in a partition for which the group has no offset: at its oldest record, or at the time when this source first ran."`
+	Start            string        `json:"start" default:"earliest" enum:"earliest,now" doc:"Where to start in a partition for which the group has no offset: at its oldest record, or at the time when this source first ran, which the group's first member commits for all."`
 	SessionTimeout   time.Duration `json:"session_timeout" default:"45s" min:"1s" doc:"How long the group waits for a silent member before it hands out that member's partitions. Brokers allow 6s to 30m by default."`
 	StaticMembership bool          `json:"static_membership" default:"true" doc:"Joins under an instance id that is kept in the data folder, so that after a crash it has its partitions back with no wait for session_timeout. It needs Kafka 2.4."`
 }

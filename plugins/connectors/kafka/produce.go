@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -61,11 +62,20 @@ func produce(config *sdk.Config[cluster]) api.HandlerType {
 		open := func(ctx context.Context) (*kgo.Client, error) {
 			return config.Get().connect(ctx, env.Log, settings.options()...)
 		}
-		return &producer{sdk.Share(open, func(client *kgo.Client) error { client.Close(); return nil })}, nil
+		return &producer{Shared: sdk.Share(open, func(client *kgo.Client) error { client.Close(); return nil })}, nil
 	})
 }
 
-type producer struct{ *sdk.Shared[*kgo.Client] }
+// mostUnknown is how many records for unknown topics a client sees before it is
+// replaced, as it keeps every name that a message has made up.
+const mostUnknown = 10_000
+
+// producer never purges a topic from its client, which would then number that
+// topic's records from 0 again, and have the broker drop them as repeats.
+type producer struct {
+	*sdk.Shared[*kgo.Client]
+	unknown atomic.Int64
+}
 
 func (p *producer) Write(ctx context.Context, items []*api.Item[produceSettings]) {
 	client, err := p.Get(ctx)
@@ -93,15 +103,14 @@ func (p *producer) Write(ctx context.Context, items []*api.Item[produceSettings]
 		closing.Wait()
 	}
 
-	failures, missing := map[*kgo.Record]error{}, map[string]bool{}
+	failures := map[*kgo.Record]error{}
 	for _, result := range results {
 		if result.Err == nil {
 			continue
 		}
 		failures[result.Record] = classify(result.Record.Topic, result.Err)
-		if topic := result.Record.Topic; errors.Is(result.Err, kerr.UnknownTopicOrPartition) && !missing[topic] {
-			missing[topic] = true
-			client.PurgeTopicsFromProducing(topic) // Or it would keep every name that a message has made up.
+		if errors.Is(result.Err, kerr.UnknownTopicID) || errors.Is(result.Err, kerr.UnknownTopicOrPartition) && p.unknown.Add(1)%mostUnknown == 0 {
+			p.Discard(client)
 		}
 	}
 	for i := 0; i < len(items) && len(failures) > 0; i++ {
@@ -124,8 +133,11 @@ func classify(topic string, cause error) error {
 		return sdk.Together(api.Reject(err))
 	case kerr.InvalidTopicException:
 		return api.Reject(err)
-	case kerr.UnknownTopicOrPartition, kerr.UnknownTopicID:
-		return fmt.Errorf("%w; create the topic, or set auto_create", err)
+	case kerr.UnknownTopicOrPartition:
+		return fmt.Errorf("%w Create the topic, or set auto_create", err)
+	case kerr.UnknownTopicID:
+		// The topic was deleted. Only a new client sees one that has taken its name.
+		return sdk.Together(api.Unavailability(err, 0))
 	case kerr.TopicAuthorizationFailed, kerr.PolicyViolation, kerr.UnknownServerError:
 		return api.Ambiguity(err)
 	}
