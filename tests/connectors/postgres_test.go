@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -89,6 +90,7 @@ func (p postgresSuite) values(t *testing.T) {
 	c, _ := p.with(t, "CREATE TYPE mood AS ENUM ('glad', 'sad')")
 	for _, test := range [][3]string{
 		{"int8", "9223372036854775807"}, {"numeric", "123456789012345678901234567890.10"}, {"float8", "0.1"}, {"numeric", `"NaN"`}, {"bool", "false"},
+		{"int8", "9007199254740993.0", "9007199254740993"}, {"int4", "-1e3", "-1000"}, {"int2", "0.0", "0"}, {"int8[]", "[[5.0,25e1]]", "[[5,250]]"}, {"numeric", "5.0"},
 		{"text", `""`}, {"text", "null"}, {"text", `"'; DROP TABLE x; --"`}, {"text", "1.50", `"1.50"`}, {"text", "[1]", `"[1]"`},
 		{"json", `{"b":1.10,"a":[9007199254740993]}`}, {"jsonb", `"[1.10]"`, "[1.10]"}, {"jsonb", "[]"}, {"bytea", `"\\x00"`, `"XHgwMA=="`},
 		{"timestamptz", `"2030-01-31T09:00:00.123456+01:00"`, `"2030-01-31T08:00:00.123456Z"`}, {"timestamptz", `"infinity"`},
@@ -133,6 +135,7 @@ func (p postgresSuite) badMessages(t *testing.T) {
 	insert := c.handler("exec", settings{"sql": "INSERT INTO parts VALUES ($1, $2)"}, "args")
 	insert.expect([]string{"ok", "rejected already exists", "rejected invalid input", "ok", "failed foreign key", "rejected 2 parameters", "rejected 0x00", "ok"},
 		call("", "[1,null]"), call("", "[1,null]"), call("", `["x",null]`), call("", "[2,1]"), call("", "[3,9]"), call("", "[4]"), call("", `["\u0000",1]`), call("", "[5,2]"))
+	insert.expect(slices.Repeat([]string{"rejected invalid input"}, 3), call("", "[7.5,1]"), call("", "[7.00000000000000000001,1]"), call("", "[1e-999999999,1]"))
 	all := c.handler("query", settings{"sql": "SELECT * FROM parts WHERE id > $1 ORDER BY id"}, "args")
 	same(t, []string{all.answer("[0]")}, []string{`[{"id":1,"parent":null},{"id":2,"parent":1},{"id":5,"parent":2}]`})
 	run("ALTER TABLE parts ADD note text")
@@ -145,6 +148,9 @@ func (p postgresSuite) badMessages(t *testing.T) {
 	slow.succeed(call("", "[0]"))
 	slow.timeout = 2 * time.Second
 	slow.expect([]string{"ambiguous"}, call("", "[60]"))
+	cramped := configured(t, "postgres", settings{"url": p.url + "&work_mem=64&temp_file_limit=0"})
+	cramped.handler("exec", settings{"sql": "SELECT count(*) FROM generate_series(1, $1::int)"}, "args").expect(
+		[]string{"ok", "ambiguous temp_file_limit", "ok"}, call("", "[1]"), call("", "[20000]"), call("", "[1]"))
 	standby := configured(t, "postgres", settings{"url": p.url + "&default_transaction_read_only=on"})
 	standby.handler("exec", settings{"sql": "DELETE FROM parts"}).expect([]string{"unavailable read-only"}, call(""))
 }

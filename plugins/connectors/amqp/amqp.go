@@ -43,7 +43,7 @@ type server struct {
 
 func (s *server) Check() error {
 	uri, err := amqp091.ParseURI(s.URL)
-	if err != nil { // Its text may quote the password.
+	if err != nil || sdk.StrayAt(s.URL) { // The parser's error may quote the password.
 		return api.Invalid("url", "write it as amqp://user:password@host:5672/vhost or amqps://…, with special characters percent-encoded")
 	}
 	if s.TLS != nil && uri.Scheme != "amqps" {

@@ -50,7 +50,7 @@ func (b *broker) Check() error {
 
 func (b *broker) parse() (parsed *url.URL, secure bool, err error) {
 	parsed, err = url.Parse(b.URL)
-	if err == nil && parsed.Hostname() != "" && len(parsed.Path) <= 1 {
+	if err == nil && parsed.Hostname() != "" && len(parsed.Path) <= 1 && !sdk.StrayAt(b.URL) {
 		switch parsed.Scheme {
 		case "mqtts", "ssl":
 			return parsed, true, nil

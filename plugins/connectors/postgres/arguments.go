@@ -3,7 +3,10 @@ package postgres
 import (
 	"errors"
 	"fmt"
+	"math"
+	"math/big"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/tidwall/gjson"
@@ -54,7 +57,7 @@ func (b *binder) bind(list []byte) ([][]byte, error) {
 		case arg.IsArray() && !slices.Contains(takeJSON, b.types[i]):
 			b.values[i] = appendArray(buffer, arg, b.types[i])
 		default:
-			b.values[i] = append(buffer, textOf(arg)...)
+			b.values[i] = append(buffer, literalOf(arg, b.types[i])...)
 		}
 	}
 	return b.values, nil
@@ -66,6 +69,24 @@ var takeJSON = []uint32{pgtype.JSONOID, pgtype.JSONBOID, pgtype.TextOID, pgtype.
 func textOf(value gjson.Result) string {
 	if value.Type == gjson.String {
 		return value.Str
+	}
+	return value.Raw
+}
+
+// integers are the types, and their arrays, that read neither 5.0 nor 1e3.
+var integers = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Int2ArrayOID, pgtype.Int4ArrayOID, pgtype.Int8ArrayOID}
+
+// literalOf is textOf, except that for an integer a whole number is its digits.
+func literalOf(value gjson.Result, oid uint32) string {
+	// The bounds keep a number such as 1e-999999 from being worked out.
+	const longest = 100
+	if value.Type != gjson.Number || !slices.Contains(integers, oid) || !strings.ContainsAny(value.Raw, ".eE") || len(value.Raw) > longest {
+		return textOf(value)
+	}
+	if size := math.Abs(value.Num); size >= 1 && size < 1e20 || !strings.ContainsAny(value.Raw, "123456789") {
+		if exact, ok := new(big.Rat).SetString(value.Raw); ok && exact.IsInt() {
+			return exact.Num().String()
+		}
 	}
 	return value.Raw
 }
@@ -85,7 +106,7 @@ func appendArray(out []byte, list gjson.Result, oid uint32) []byte {
 		case oid == pgtype.ByteaArrayOID:
 			out = appendElement(out, fmt.Sprintf(`\x%x`, textOf(element)))
 		default:
-			out = appendElement(out, textOf(element))
+			out = appendElement(out, literalOf(element, oid))
 		}
 	}
 	return append(out, '}')

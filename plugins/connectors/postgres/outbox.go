@@ -42,7 +42,7 @@ type outboxSettings struct {
 func outbox(config *sdk.Config[database]) api.SourceType {
 	spec := api.Spec{Name: "outbox", Doc: "Makes a message of each row of a table, and deletes the row once the message is safe in flowd. " +
 		"It keeps no position and reads whatever is there, so a row that commits late is read late, and never missed. It holds no transaction open.\n\n" +
-		"A message's id is `table/key`, and it has the header `postgres_key`. A row that is updated while it is in hand is read again. " +
+		"A message's id is `table/key`, and it has the header `postgres_key`. A row that is updated while it is in hand is read again, with the same id. " +
 		"Of several sources on one table, in any daemons, one reads and the others stand by, through an advisory lock. That needs a direct connection " +
 		"or a pooler in session mode. Under `--until-idle` the source ends once the table is empty."}
 	return api.SourceFunc(spec, func(ctx context.Context, env api.Env, settings *outboxSettings, inlet api.Inlet) error {

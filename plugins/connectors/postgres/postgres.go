@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -48,7 +50,7 @@ func (d *database) Check() error {
 
 func (d *database) parse() (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(d.URL)
-	if err == nil && d.URL != "" {
+	if err == nil && d.URL != "" && !spillsPassword(d.URL, config.ConnConfig) {
 		return config, nil
 	}
 	if missing, ok := errors.AsType[*fs.PathError](err); ok {
@@ -56,6 +58,15 @@ func (d *database) parse() (*pgxpool.Config, error) {
 	}
 	// The parser's error may quote the password.
 	return nil, api.Invalid("url", "write it as postgres://user:password@host:5432/database?sslmode=verify-full, with special characters percent-encoded")
+}
+
+// spillsPassword says whether a password's special characters have put part of it
+// in the host or the database. The parser, like libpq's, ends it at the first @ or
+// slash, and lets it have ? and #.
+func spillsPassword(url string, parsed *pgx.ConnConfig) bool {
+	isURL := strings.HasPrefix(url, "postgres://") || strings.HasPrefix(url, "postgresql://")
+	inHost := strings.Contains(parsed.Host, "@") && !strings.HasPrefix(parsed.Host, "/")
+	return isURL && (inHost || strings.Contains(parsed.Database, "@") && sdk.StrayAt(url))
 }
 
 func (d *database) resolve(log *slog.Logger) (*pgxpool.Config, error) {
@@ -135,6 +146,8 @@ func classify(err error) error {
 	case "23503": // The row that a foreign key names may be on its way.
 		return err
 	case "42501", "55P03", "57014": // No privilege; a lock's or a statement's time-out.
+		return api.Ambiguity(err)
+	case "53200", "53400": // The memory or the temporary files that this statement needed.
 		return api.Ambiguity(err)
 	case "25006": // A standby, as during a failover.
 		return api.Unavailability(err, 0)

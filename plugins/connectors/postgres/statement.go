@@ -39,12 +39,12 @@ func exec(shared *pool) api.HandlerType {
 		"The statements of a batch run in order in one transaction. If one fails, the others are run again without it.\n\n" +
 		"| In `args` | The parameter gets |\n|---|---|\n" +
 		"| A string | That text, read as the parameter's type, as a quoted literal would be. So for `json` it must be JSON. A `bytea` gets its bytes; for those that are not UTF-8, give `base64encode(text)` to `decode($1, 'base64')`. |\n" +
-		"| A number, a boolean | Its exact value. |\n| An object | Its JSON. |\n| A list | An array, or for `json` and text its JSON. |\n| `null` | NULL. |\n\n" +
+		"| A number, a boolean | Its exact value. An integer takes `5.0` and `1e3`, and rejects `5.5`. |\n| An object | Its JSON. |\n| A list | An array, or for `json` and text its JSON. |\n| `null` | NULL. |\n\n" +
 		"| Outcome | When |\n|---|---|\n" +
 		"| Rejected | A value does not fit its type, breaks a constraint or passes a limit of size (SQLSTATE 22, 23, 44, 54), or `args` has the wrong length. |\n" +
 		"| Failed | A foreign key has no row, a function raises an exception, the statement is wrong or deadlocks, or any other error. |\n" +
 		"| Unavailable | The server is away, full, shutting down or read-only, or refuses the login. |\n" +
-		"| Failed or unavailable | A privilege is missing, the statement times out, or the connection breaks during it. |"}
+		"| Failed or unavailable | A privilege is missing, the statement times out or runs out of memory or temporary files, or the connection breaks during it. |"}
 	return sdk.WriterOf(spec, func(_ context.Context, env api.Env, settings *statement) (*runner[statement], error) {
 		connections, err := shared.join(env.Log)
 		return &runner[statement]{shared: shared, connections: connections, sql: settings.SQL, args: func(s *statement) []byte { return s.Args }}, err
@@ -53,7 +53,8 @@ func exec(shared *pool) api.HandlerType {
 
 func query(shared *pool) api.HandlerType {
 	spec := api.Spec{Name: "query", Doc: "Runs a statement for the message, and makes its rows the payload: a JSON list with an object for each. " +
-		"Use `into` to keep the message. Arguments, batches and failures are as for `exec`, and a result past `max_message_size` is rejected.\n\n" +
+		"Use `into` to keep the message. Arguments, batches and failures are as for `exec`, and a result past `max_message_size` is rejected. " +
+		"The statement is committed before its rows are safe in flowd, so to take rows out of a table use `outbox`, not `DELETE … RETURNING`.\n\n" +
 		"| Column | In JSON |\n|---|---|\n" +
 		"| Integers, `numeric`, floats | A number with every digit. `NaN` and `Infinity` are strings. |\n| `boolean`, `json`, `jsonb`, NULL | As they are. |\n" +
 		"| `timestamptz`, `timestamp` | RFC 3339: the first in UTC, the second with no zone. |\n| `bytea` | Base64. |\n" +
