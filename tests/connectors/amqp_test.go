@@ -27,6 +27,15 @@ func TestRabbitMQ(t *testing.T) {
 	t.Run("out", r.out)
 	t.Run("in", r.in)
 	t.Run("bad messages", r.badMessages)
+	t.Run("direct reply", r.directReply)
+	t.Run("declared elsewhere", func(t *testing.T) {
+		c, _ := r.queue(t, "theirs", amqp091.Table{"x-dead-letter-exchange": "amq.fanout"})
+		given, in := settings{"queue": "theirs", "declare": settings{"bind": []settings{{"exchange": "amq.direct", "routing_key": "theirs"}}}}, new(inlet)
+		rig.Must(t, c.drain(given, in))
+		c.handler("publish", settings{"exchange": "amq.direct", "routing_key": "theirs"}).succeed(call("a"))
+		rig.Must(t, c.drain(given, in))
+		same(t, in.bodies(), []string{"a"})
+	})
 	t.Run("resume", func(t *testing.T) {
 		for _, kind := range []string{"classic", "quorum"} {
 			c, given := configured(t, "amqp", settings{"url": r.url}), settings{"queue": kind, "declare": settings{"type": kind}}
@@ -102,7 +111,7 @@ func (r rabbitSuite) in(t *testing.T) {
 		Body: []byte(awkward), MessageId: "m1", CorrelationId: "c1", Timestamp: at, ContentType: "text/csv", Priority: 7,
 		Headers: amqp091.Table{
 			"CC": []any{"nowhere"}, "at": at, "big": int64(math.MaxInt64), "price": amqp091.Decimal{Scale: 3, Value: 50},
-			"raw": []byte(awkward), "single": float32(0.1), "table": amqp091.Table{"n": int64(9007199254740993)},
+			"raw": []byte(awkward), "single": float32(0.1), "table": amqp091.Table{"n": int64(9007199254740993), "raw": []byte{0xff}},
 		},
 	})
 	rig.Must(t, err)
@@ -112,7 +121,29 @@ func (r rabbitSuite) in(t *testing.T) {
 	got := in.taken[0]
 	same(t, []any{string(got.Body), got.ID, got.CorrelationID, got.Timestamp.Unix()}, []any{awkward, "m1", "c1", at.Unix()})
 	same(t, got.Headers, headers("amqp_exchange", "", "amqp_routing_key", "in", "Content-Type", "text/csv", "amqp_priority", "7", "amqp_cc", `["nowhere"]`,
-		"at", "2027-01-15T08:00:00Z", "big", "9223372036854775807", "price", "0.050", "raw", awkward, "single", "0.1", "table", `{"n":9007199254740993}`))
+		"at", "2027-01-15T08:00:00Z", "big", "9223372036854775807", "price", "0.050", "raw", awkward, "single", "0.1", "table", `{"n":9007199254740993,"raw":"/w=="}`))
+}
+
+// directReply answers a caller with its own request, which has no priority.
+func (r rabbitSuite) directReply(t *testing.T) {
+	const direct = "amq.rabbitmq.reply-to"
+	c, ch := r.queue(t, "requests", nil)
+	replies, err := ch.Consume(direct, "", true, false, false, false, nil)
+	rig.Must(t, err)
+	rig.Must(t, ch.Publish("", "requests", true, false, amqp091.Publishing{Body: []byte("a"), ReplyTo: direct}))
+	in := &inlet{limit: unlimited}
+	c.start(settings{"queue": "requests"}, in)
+	in.await(t, 1)
+	answer := call("a")
+	answer.Message.Headers = in.taken[0].Headers
+	caller, _ := answer.Message.Headers.Get("amqp_reply_to")
+	c.handler("publish", settings{"routing_key": caller}).succeed(answer)
+	select {
+	case reply := <-replies:
+		same(t, []any{string(reply.Body), reply.Priority}, []any{"a", uint8(0)})
+	case <-time.After(rig.Patience):
+		t.Error("no reply came")
+	}
 }
 
 func (r rabbitSuite) badMessages(t *testing.T) {

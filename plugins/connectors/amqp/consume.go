@@ -26,7 +26,7 @@ type consumeSettings struct {
 }
 
 type declaration struct {
-	Type string    `json:"type" enum:"classic,quorum" doc:"The kind of queue. The default is the server's."`
+	Type string    `json:"type" enum:"classic,quorum" doc:"The kind of queue to create. The default is the server's."`
 	Bind []binding `json:"bind" doc:"Routes an exchange's messages to the queue."`
 }
 
@@ -45,7 +45,7 @@ func (s *consumeSettings) Check() error {
 func consume(config *sdk.Config[server]) api.SourceType {
 	spec := api.Spec{Name: "consume", Doc: "Reads a queue, and acknowledges each message once it is safe in flowd.\n\n" +
 		"A message keeps its `message_id` as its id, and its `correlation_id` and `timestamp`. One with no `message_id` gets a new id each time that it comes. " +
-		"Its headers become text: numbers exactly, times in RFC 3339, and arrays and tables as JSON. It also has the headers `amqp_exchange` and `amqp_routing_key` " +
+		"Its headers become text: numbers exactly, times in RFC 3339, and arrays and tables as JSON, in which bytes that are not UTF-8 are in base64. It also has the headers `amqp_exchange` and `amqp_routing_key` " +
 		"and, for the properties that are set, `Content-Type`, `Content-Encoding`, `amqp_reply_to`, `amqp_type`, `amqp_app_id`, `amqp_user_id` and `amqp_priority`. " +
 		"The header `CC` becomes `amqp_cc`. Under `--until-idle` the source ends once the queue is empty."}
 	return api.SourceFunc(spec, func(ctx context.Context, env api.Env, settings *consumeSettings, inlet api.Inlet) error {
@@ -108,8 +108,10 @@ func (s *consumeSettings) read(ctx context.Context, env api.Env, conn *connectio
 }
 
 func (s *consumeSettings) subscribe(conn *connection) (ch channel, pushed <-chan amqp091.Delivery, err error) {
-	if ch, err = conn.open(); err == nil && s.Declare != nil {
-		err = s.Declare.apply(ch, s.Queue)
+	if s.Declare != nil {
+		ch, err = s.Declare.apply(conn, s.Queue)
+	} else {
+		ch, err = conn.open()
 	}
 	if err == nil {
 		err = ch.Qos(s.Prefetch, 0, false)
@@ -120,16 +122,27 @@ func (s *consumeSettings) subscribe(conn *connection) (ch channel, pushed <-chan
 	return ch, pushed, err
 }
 
-func (d *declaration) apply(ch channel, queue string) error {
-	arguments := amqp091.Table{}
-	if d.Type != "" {
-		arguments[amqp091.QueueTypeArg] = d.Type
+// apply returns an open channel. It leaves a queue that exists as it is, for the
+// server refuses a declaration that lacks any of that queue's arguments.
+func (d *declaration) apply(conn *connection, queue string) (channel, error) {
+	ch, err := conn.open()
+	if err != nil {
+		return ch, err
 	}
-	_, err := ch.QueueDeclare(queue, true, false, false, false, arguments)
+	_, err = ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+	if absent, ok := errors.AsType[*amqp091.Error](err); ok && absent.Code == amqp091.NotFound {
+		arguments := amqp091.Table{}
+		if d.Type != "" {
+			arguments[amqp091.QueueTypeArg] = d.Type
+		}
+		if ch, err = conn.open(); err == nil { // That answer has closed the channel.
+			_, err = ch.QueueDeclare(queue, true, false, false, false, arguments)
+		}
+	}
 	for i := 0; i < len(d.Bind) && err == nil; i++ {
 		err = ch.QueueBind(queue, d.Bind[i].RoutingKey, d.Bind[i].Exchange, false, nil)
 	}
-	return err
+	return ch, err
 }
 
 // awaitEmpty says whether the queue has handed out all that it has.

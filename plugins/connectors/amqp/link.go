@@ -132,7 +132,7 @@ func (ln *lane) send(batch []*outgoing, mandatory bool, outcomes []error) {
 	var broken error
 	for i := 0; i < len(batch) && broken == nil; i++ {
 		var confirmation *amqp091.DeferredConfirmation
-		if confirmation, broken = ln.PublishWithDeferredConfirm(batch[i].exchange, batch[i].key, mandatory, false, batch[i].Publishing); broken == nil {
+		if confirmation, broken = ln.PublishWithDeferredConfirm(batch[i].exchange, batch[i].key, mandatory && !batch[i].isDirectReply(), false, batch[i].Publishing); broken == nil {
 			confirmations = append(confirmations, confirmation)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/rabbitmq/amqp091-go"
 
@@ -64,6 +66,12 @@ func messageOf(d *amqp091.Delivery) *api.Message {
 }
 
 func textOf(field any) string {
+	switch value := field.(type) {
+	case string:
+		return value
+	case []byte:
+		return string(value)
+	}
 	switch value := plain(field).(type) {
 	case nil:
 		return ""
@@ -79,7 +87,11 @@ func textOf(field any) string {
 func plain(field any) any {
 	switch value := field.(type) {
 	case []byte:
-		return string(value)
+		return plain(string(value))
+	case string:
+		if !utf8.ValidString(value) {
+			return base64.StdEncoding.EncodeToString([]byte(value))
+		}
 	case time.Time:
 		return value.UTC().Format(time.RFC3339)
 	case float32, float64:
@@ -114,6 +126,12 @@ type outgoing struct {
 // route is what a returned message is known by.
 type route struct{ exchange, key, id string }
 
+// isDirectReply says whether it answers a caller that has no queue. The server
+// delivers such a message, and yet returns it if it is mandatory.
+func (r route) isDirectReply() bool {
+	return r.exchange == "" && strings.HasPrefix(r.key, "amq.rabbitmq.reply-to.")
+}
+
 func outgoingOf(settings *publishSettings, message *api.Message) (*outgoing, error) {
 	out := &outgoing{route{settings.Exchange, "", message.ID}, amqp091.Publishing{
 		Body: message.Body, CorrelationId: message.CorrelationID, Timestamp: message.Timestamp, Priority: uint8(message.Priority),
@@ -126,6 +144,10 @@ func outgoingOf(settings *publishSettings, message *api.Message) (*outgoing, err
 	}
 	if settings.TTL > 0 {
 		out.Expiration = strconv.FormatInt(settings.TTL.Milliseconds(), 10)
+	}
+	// One that came with no priority must not overtake those that came with 1 to 3.
+	if _, consumed := message.Headers.Get(exchangeHeader); consumed && message.Priority == api.DefaultPriority {
+		out.Priority = 0
 	}
 	for _, header := range message.Headers {
 		if err := out.carry(header); err != nil {

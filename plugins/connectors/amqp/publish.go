@@ -17,12 +17,13 @@ type publishSettings struct {
 	Headers    map[string]json.RawMessage `json:"headers" doc:"More headers, which keep their types. A whole number is a 64-bit integer, and a positive fraction of up to 9 digits a decimal; other numbers are exact text."`
 	TTL        time.Duration              `json:"ttl" min:"1ms" max:"3650d" doc:"How long the message may wait in a queue before RabbitMQ drops it."`
 	Persistent bool                       `json:"persistent" default:"true" doc:"Whether a durable queue writes the message to disk before it is confirmed."`
-	Mandatory  bool                       `json:"mandatory" flowd:"fixed" default:"true" doc:"Whether a message that reaches no queue is a failure."`
+	Mandatory  bool                       `json:"mandatory" flowd:"fixed" default:"true" doc:"Whether a message that reaches no queue is a failure. An answer to a direct reply-to address never is."`
 }
 
 func publish(config *sdk.Config[server]) api.HandlerType {
 	spec := api.Spec{Name: "publish", Doc: "Publishes the message, and succeeds once the server has confirmed it. The message goes on unchanged.\n\n" +
-		"Its id, correlation id, timestamp and priority become AMQP's properties; an id of over 255 bytes goes as its SHA-256. Its headers go as strings, " +
+		"Its id, correlation id, timestamp and priority become AMQP's properties; an id of over 255 bytes goes as its SHA-256. One that `consume` read keeps the priority that it came with. " +
+		"Its headers go as strings, " +
 		"except that those which `consume` makes of properties become those again. `amqp_exchange`, `amqp_user_id` and `amqp_cc` are left out.\n\n" +
 		"| Outcome | When |\n|---|---|\n" +
 		"| Rejected | The message is too large for the server, or a name, key or property has over 255 bytes. |\n" +
