@@ -14,7 +14,7 @@ func stringFunctions() []function {
 	return []function{
 		define("upper(text string) string", "Converts letters to upper case.", ofText(keepingBytes(strings.ToUpper))),
 		define("lower(text string) string", "Converts letters to lower case.", ofText(keepingBytes(strings.ToLower))),
-		//nolint:staticcheck // Terraform's title() has strings.Title's idea of a word.
+		//nolint:staticcheck,nolintlint // Terraform's title() has strings.Title's idea of a word.
 		define("title(text string) string", "Converts the first letter of each word to upper case.", ofText(keepingBytes(strings.Title))),
 		define("trimspace(text string) string", "Removes white space from both ends.", ofText(strings.TrimSpace)),
 		define("chomp(text string) string", "Removes line breaks from the end.",

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/model"
@@ -16,10 +15,13 @@ func (e *Engine) Start(_ context.Context, ref model.Ref) error {
 	if err != nil {
 		return err
 	}
-	if err = own.start(); err != nil && !errors.Is(err, control.ErrStopping) {
+	if e.stopping() {
+		return control.ErrStopping
+	}
+	if err := own.start(); err != nil {
 		return control.Errorf(control.ErrConflict, "%s cannot start: %s", ref, e.redact(err.Error()))
 	}
-	return err
+	return nil
 }
 
 // Stop implements control.Daemon.

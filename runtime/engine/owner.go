@@ -14,7 +14,6 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/container"
-	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/destination"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/selector"
@@ -185,9 +184,6 @@ func (o *owner) attach() (feed container.Feed, err error) {
 func (o *owner) start() (err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.engine.stopping() {
-		return control.ErrStopping
-	}
 	if o.running && (o.intake == nil || !o.intake.finished.Load()) {
 		return nil
 	}

@@ -62,7 +62,7 @@ func (e *Engine) apply(config Config) (control.Changes, error) {
 	for _, own := range c.leaving {
 		own.leaveSubscription()
 	}
-	if err = errors.Join(err, closeAll(c.leaving)); err != nil && !e.stopping() {
+	if err = errors.Join(err, closeAll(c.leaving)); err != nil {
 		e.options.Log.Error("did not reload cleanly", "error", err)
 	}
 	return c.summary(), nil

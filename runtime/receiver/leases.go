@@ -81,8 +81,7 @@ func (l *Leases) Receive(ctx context.Context, from *destination.Subscription, ch
 		l.byReceipt[receipts[i]] = &lease{claim: claim, from: from}
 		l.weight += store.Weight(claim.Record)
 	}
-	l.grant(receipts, request.Lease)
-	return deliveries, nil
+	return deliveries, l.grant(receipts, request.Lease)
 }
 
 // grant makes the leases that exist end that long from now. l.mu is held.
