@@ -42,11 +42,11 @@ func bento(run runner) contender {
 	}}
 }
 
-// bentos returns Bento with and without syncing. The slower gets fewer messages.
+// bentos returns Bento with and without syncing. Being slower, it gets fewer messages.
 func bentos(run func(synced bool) runner) []contender {
-	synced := bento(run(true))
-	synced.name, synced.scale = bentoSynced, 0.4
-	return []contender{bento(run(false)), synced}
+	unsynced, synced := bento(run(false)), bento(run(true))
+	unsynced.scale, synced.name, synced.scale = 0.4, bentoSynced, 0.1
+	return []contender{unsynced, synced}
 }
 
 func (t *trial) startBento(config string) (*process, error) {

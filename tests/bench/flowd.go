@@ -1,14 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/httpapi/client"
+	"github.com/flowd/flowd/runtime/httpapi/wire"
 	"github.com/flowd/flowd/runtime/model"
 )
 
@@ -110,30 +114,44 @@ func (d *daemon) work(count int, left func(control.Status) int64, owners ...mode
 	return throughput(count, began, d.process)
 }
 
-// check takes all that is in queue.out, and checks it.
+// check takes all that is in queue.out, and checks one batch while the next comes.
 func (d *daemon) check(c *checker) error {
-	for {
-		// While orders are due, an empty answer must not be just a slow one.
-		request := control.Receive{From: "queue.out", Max: 5000}
-		if c.missing > 0 {
-			request.Wait = 5 * time.Second
-		}
-		batch, err := d.api.Receive(d.trial.ctx, request)
-		if err != nil {
-			return d.explain(err)
-		}
-		if len(batch) == 0 {
-			return d.explain(c.finish())
-		}
-		receipts := make([]string, len(batch))
-		for i, message := range batch {
-			if err := c.see([]byte(message.Payload())); err != nil {
+	group, ctx := errgroup.WithContext(d.trial.ctx)
+	batches, due := make(chan []wire.Delivery), c.missing
+	group.Go(func() error {
+		defer close(batches)
+		for {
+			// While orders are due, an empty answer must not be just a slow one.
+			request := control.Receive{From: "queue.out", Max: 5000}
+			if due > 0 {
+				request.Wait = 5 * time.Second
+			}
+			batch, err := d.api.Receive(ctx, request)
+			if len(batch) == 0 {
 				return err
 			}
-			receipts[i] = message.Receipt
+			select {
+			case batches <- batch:
+				due -= len(batch)
+			case <-ctx.Done():
+				return nil
+			}
 		}
-		if err := d.api.Ack(d.trial.ctx, receipts); err != nil {
-			return fmt.Errorf("acknowledging the output: %w", err)
+	})
+	group.Go(func() error {
+		for batch := range batches {
+			receipts := make([]string, len(batch))
+			for i, message := range batch {
+				if err := c.see([]byte(message.Payload())); err != nil {
+					return err
+				}
+				receipts[i] = message.Receipt
+			}
+			if err := d.api.Ack(ctx, receipts); err != nil {
+				return fmt.Errorf("acknowledging the output: %w", err)
+			}
 		}
-	}
+		return nil
+	})
+	return d.explain(cmp.Or(group.Wait(), c.finish()))
 }

@@ -51,7 +51,7 @@ func workloads() []workload {
 	}, {
 		name: "plugin-python", about: "the plugin hop, with the plugin in Python",
 		flowd: pythonHop, needs: needsPython,
-		peers:   []contender{bento(bentoHop(bentoSubprocess, uppercased)(false))},
+		peers:   bentos(bentoHop(bentoSubprocess, uppercased))[:1],
 		targets: []target{{metric: rate, least: 1, of: bentoUnsynced}},
 	}, slowPlugin(1, 1), slowPlugin(16, 16), slowPlugin(1, 64), slowPlugin(256, 256), {
 		name: "http-256", about: "the API to a queue, 256 connections", scale: 0.4,
