@@ -198,8 +198,9 @@ func (l *Log) state() savedLog {
 		}
 		state := savedCursor{Floor: cursor.floor, Bytes: cursor.bytes, Suspect: cursor.suspect}
 		if cursor.above > 0 {
-			cursor.done.RunOptimize()
-			state.Done, _ = cursor.done.MarshalBinary() // It writes to memory.
+			done := cursor.done.Clone() // Runs are small to store, but slow to add to.
+			done.RunOptimize()
+			state.Done, _ = done.MarshalBinary() // It writes to memory.
 		}
 		if !cursor.returned.IsEmpty() {
 			state.Suspect = max(state.Suspect, cursor.returned.Maximum())

@@ -93,10 +93,19 @@ func (s *Store) Ack(claims ...Claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.changes++
-	for _, claim := range claims {
-		if claim.Cursor != nil {
-			claim.Cursor.ack(claim.Record.Seq, len(claim.Record.Body))
+	for len(claims) > 0 {
+		// A bitmap drops a run of neighbours much faster than each alone.
+		c, first, n := claims[0].Cursor, claims[0].Record, 1
+		if c != nil {
+			for n < len(claims) && claims[n].Cursor == c && claims[n].Record.Seq == first.Seq+uint64(n) {
+				n++
+			}
+			c.claimed.RemoveRange(first.Seq, first.Seq+uint64(n))
+			for _, claim := range claims[:n] {
+				c.ack(claim.Record.Seq, len(claim.Record.Body))
+			}
 		}
+		claims = claims[n:]
 	}
 }
 

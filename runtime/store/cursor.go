@@ -155,9 +155,12 @@ func (c *Cursor) ack(seq uint64, size int) {
 		return
 	}
 	c.floor, c.stuck = seq, 0
-	for c.above > 0 && c.done.CheckedRemove(c.floor+1) {
+	for c.above > 0 && c.done.Contains(c.floor+1) {
 		c.floor++
 		c.above--
+	}
+	if c.floor > seq {
+		c.done.RemoveRange(seq, c.floor+1)
 	}
 }
 
