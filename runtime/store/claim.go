@@ -68,6 +68,9 @@ func (c *Cursor) Claim(claims []Claim, records ...*broker.Record) []Claim {
 	s := c.log.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(records) > 0 {
+		c.heads.note(records[0])
+	}
 	for _, record := range records {
 		if !c.acked(record.Seq) && c.claimed.CheckedAdd(record.Seq) {
 			claims = append(claims, Claim{Record: record, Cursor: c, Redelivered: record.Seq <= c.suspect || c.returned.Contains(record.Seq)})

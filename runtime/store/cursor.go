@@ -32,7 +32,7 @@ type Cursor struct {
 	returned roaring64.Bitmap
 	suspect  uint64
 
-	head    head
+	heads   heads
 	removed bool
 }
 
