@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -72,8 +71,7 @@ type Engine struct {
 	changing   sync.RWMutex
 	roster     atomic.Pointer[roster]
 	lastReload atomic.Pointer[control.Reload]
-	secrets    []string
-	redactor   atomic.Pointer[func(string) string]
+	secrets    logging.Secrets
 
 	// life ends when the drain begins, and work when what is in flight is to be
 	// cancelled.
@@ -94,7 +92,7 @@ func Prepare(ctx context.Context, options Options) (*Engine, error) {
 	e.work, e.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	e.life, e.stop = context.WithCancel(e.work)
 	e.roster.Store(&roster{})
-	e.hide(options.Definition.Secrets)
+	e.secrets.Add(options.Definition.Secrets)
 	if err := e.prepare(ctx); err != nil {
 		_ = e.Close() // Why it could not start matters more.
 		return nil, errors.New(e.redact(err.Error()))
@@ -119,13 +117,7 @@ func (e *Engine) prepare(ctx context.Context) (err error) {
 	return first.install(ctx)
 }
 
-// hide adds secrets. Those from before a reload stay hidden.
-func (e *Engine) hide(secrets []string) {
-	e.secrets = slices.Compact(slices.Sorted(slices.Values(append(e.secrets, secrets...))))
-	e.redactor.Store(new(logging.Redactor(e.secrets)))
-}
-
-func (e *Engine) redact(text string) string { return (*e.redactor.Load())(text) }
+func (e *Engine) redact(text string) string { return e.secrets.Redact(text) }
 
 // Definition returns the one that is in force.
 func (e *Engine) Definition() *model.Definition { return e.roster.Load().Definition }

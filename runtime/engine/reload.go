@@ -42,7 +42,7 @@ func (e *Engine) Reload(context.Context) (changes control.Changes, err error) {
 
 // apply prepares, and then commits. After an error nothing has changed.
 func (e *Engine) apply(config Config) (control.Changes, error) {
-	e.hide(config.Definition.Secrets)
+	e.secrets.Add(config.Definition.Secrets)
 	if isEmpty(config.Definition) && !isEmpty(e.Definition()) {
 		return control.Changes{}, errors.New("the files declare no destination, listener, source or trigger, as when one is emptied to be written anew")
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 
 	"github.com/flowd/flowd/runtime/model"
@@ -19,31 +18,27 @@ import (
 type Log struct {
 	out     io.Writer
 	handler atomic.Pointer[slog.Handler]
-	redact  atomic.Pointer[func(string) string]
-	secrets []string
+	secrets Secrets
 	early   chan func(slog.Handler)
 }
 
 // New returns a log that will write to out.
 func New(out io.Writer) *Log { return &Log{out: out, early: make(chan func(slog.Handler), 256)} }
 
-// Configure sets the level and the format, and adds the secrets. Earlier ones
-// stay hidden, since work from before a reload may still name them. Its calls
+// Configure sets the level and the format, and adds the secrets. Its calls
 // must not overlap.
 func (l *Log) Configure(daemon model.Daemon, secrets []string) {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(daemon.LogLevel)) // The loader has checked it.
-	l.secrets = slices.Compact(slices.Sorted(slices.Values(append(l.secrets, secrets...))))
-	redact := Redactor(l.secrets)
-	l.redact.Store(&redact)
+	l.secrets.Add(secrets)
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
 		switch value := attr.Value.Any().(type) {
 		case string:
-			attr.Value = slog.StringValue(redact(value))
+			attr.Value = slog.StringValue(l.Redact(value))
 		case slog.Level:
 		default:
 			if attr.Value.Kind() == slog.KindAny {
-				attr.Value = slog.StringValue(redact(fmt.Sprint(value)))
+				attr.Value = slog.StringValue(l.Redact(fmt.Sprint(value)))
 			}
 		}
 		return attr
@@ -59,7 +54,7 @@ func (l *Log) Configure(daemon model.Daemon, secrets []string) {
 }
 
 // Redact hides the secrets that Configure was given.
-func (l *Log) Redact(text string) string { return (*l.redact.Load())(text) }
+func (l *Log) Redact(text string) string { return l.secrets.Redact(text) }
 
 // Logger returns a logger that follows the log's settings.
 func (l *Log) Logger() *slog.Logger {
