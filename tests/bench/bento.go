@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/flowd/flowd/tests/servers"
 )
 
 // Bento runs with the fastest of the settings that were tried. Its memory
@@ -105,7 +107,7 @@ func bentoPost(connections int) func(synced bool) runner {
 	return func(synced bool) runner {
 		return func(t *trial) (figures, error) {
 			b, natsErr := t.startNATS(synced)
-			address, addressErr := freeAddress()
+			address, addressErr := servers.FreeAddress()
 			if err := errors.Join(natsErr, addressErr); err != nil {
 				return nil, err
 			}

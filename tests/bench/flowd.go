@@ -14,6 +14,7 @@ import (
 	"github.com/flowd/flowd/runtime/httpapi/client"
 	"github.com/flowd/flowd/runtime/httpapi/wire"
 	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/tests/servers"
 )
 
 // pollInterval is how often flowd and its peers are asked how far they are.
@@ -31,7 +32,7 @@ type daemon struct {
 
 // startFlowd runs a flow on the trial's data, and returns once it is ready.
 func (t *trial) startFlowd(flow string, stdout io.Writer) (*daemon, error) {
-	address, err := freeAddress()
+	address, err := servers.FreeAddress()
 	if err != nil {
 		return nil, err
 	}

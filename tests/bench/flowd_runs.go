@@ -12,6 +12,7 @@ import (
 
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/tests/servers"
 )
 
 // hop times a fresh daemon that drains a full queue into another.
@@ -154,7 +155,7 @@ source "http" "in" {
 
 func postToSource(connections int) runner {
 	return func(t *trial) (figures, error) {
-		address, err := freeAddress()
+		address, err := servers.FreeAddress()
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/flowd/flowd/tests/servers"
 )
 
 // serveNATS is the process that Bento's queues live in.
@@ -44,7 +46,7 @@ type broker struct {
 }
 
 func (t *trial) startNATS(synced bool) (*broker, error) {
-	address, addressErr := freeAddress()
+	address, addressErr := servers.FreeAddress()
 	self, selfErr := os.Executable()
 	if err := errors.Join(addressErr, selfErr); err != nil {
 		return nil, err

@@ -8,6 +8,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/flowd/flowd/tests/servers"
 )
 
 const nettyName = "Netty"
@@ -25,7 +27,7 @@ const echoFlow = `source "tcp" "echo" {
 type echoLoad func(t *trial, server *process, address string) (figures, error)
 
 func (load echoLoad) onFlowd(t *trial) (figures, error) {
-	address, err := freeAddress()
+	address, err := servers.FreeAddress()
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +42,7 @@ func (load echoLoad) onFlowd(t *trial) (figures, error) {
 func (load echoLoad) onNetty() []contender {
 	netty := javaPeer{name: nettyName, packages: "libnetty-java", libraries: "netty-buffer netty-codec netty-common netty-resolver netty-transport jctools-core"}
 	return []contender{{name: nettyName, needs: netty.missing, run: func(t *trial) (figures, error) {
-		address, err := freeAddress()
+		address, err := servers.FreeAddress()
 		if err != nil {
 			return nil, err
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -206,13 +205,4 @@ func idleFigures(processes ...*process) (figures, error) {
 	time.Sleep(settle)
 	resident, err := memory(residentNow, processes...)
 	return figures{idleMemory: resident}, err
-}
-
-// freeAddress returns a loopback address that nothing listens on.
-func freeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }

@@ -19,15 +19,8 @@ import (
 
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/tests/rig"
+	"github.com/flowd/flowd/tests/servers"
 )
-
-// vacantAddress returns a loopback address that a flow can keep through reloads.
-func vacantAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
 
 // reload rewrites the flow, and expects the command to say that.
 func reload(d *rig.Daemon, flow, want string) {
@@ -54,7 +47,9 @@ func TestAHundredReloadsUnderLoadLoseRepeatAndReorderNothing(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	rig.Must(t, err)
 	defer taken.Close()
-	address, random := vacantAddress(t), rand.New(rand.NewPCG(6, 1))
+	address, err := servers.FreeAddress()
+	rig.Must(t, err)
+	random := rand.New(rand.NewPCG(6, 1))
 	// Each part changes now and then, so that all mixes of old and new occur.
 	var version [6]int
 	flow := func() string {

@@ -36,7 +36,7 @@ func RabbitMQ(options Options) (*Server, error) {
 		return nil, err
 	}
 	return launch(options, func(s *Server) error {
-		epmd, err := freeAddress()
+		epmd, err := FreeAddress()
 		if err != nil {
 			return err
 		}

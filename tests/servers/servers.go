@@ -72,9 +72,9 @@ func launch(options Options, prepare func(*Server) error) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Dir: dir}
-	s.Address, err = freeAddress()
+	s.Address, err = FreeAddress()
 	if err == nil && options.CertFile != "" {
-		s.TLSAddress, err = freeAddress()
+		s.TLSAddress, err = FreeAddress()
 		err = errors.Join(err, s.copy(options.CertFile, "cert.pem"), s.copy(options.KeyFile, "key.pem"))
 	}
 	if err == nil {
@@ -174,9 +174,9 @@ func listening(address string) func() error {
 	}
 }
 
-// freeAddress returns a port below the range that the system hands out, so
+// FreeAddress returns a port below the range that the system hands out, so
 // that nothing takes it while its server restarts.
-func freeAddress() (address string, err error) {
+func FreeAddress() (address string, err error) {
 	for range 100 {
 		var listener net.Listener
 		address = "127.0.0.1:" + strconv.Itoa(12_000+rand.IntN(20_000))
