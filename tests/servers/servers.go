@@ -1,6 +1,7 @@
-// Package servers runs the real servers that the connectors are tested and
-// measured against. Each has a folder of its own, and listens only on free
-// loopback ports. The programs are looked for where Debian puts them.
+// Package servers runs the real servers that the connectors and the cluster are
+// tested and measured against. Each has a folder of its own, and listens only on
+// free loopback ports. NATS is the module's own, and the other programs are
+// looked for where Debian puts them.
 package servers
 
 import (
@@ -61,6 +62,8 @@ type Server struct {
 	// start returns once it serves, with the function that interrupts it.
 	start func() (stop func(), err error)
 	stop  func()
+	// process is the one that was started last.
+	process *os.Process
 	// helper is what runs for as long as the folder exists.
 	helper func()
 }
@@ -139,6 +142,7 @@ func (s *Server) run(cmd *exec.Cmd, signal syscall.Signal, ready func() error) (
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
+	s.process = cmd.Process
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
