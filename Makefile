@@ -1,16 +1,17 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+VERSION ?= $(shell packaging/version.sh 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 GO_BUILD = CGO_ENABLED=0 go build
 # The race detector needs a C compiler on Linux; without one, tests run without it.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LISTEN ?= 127.0.0.1:8081
 
-.PHONY: build daemon connectors run test lint lint-console docs bench clean
+.PHONY: build daemon connectors run dist test test-install lint lint-shell lint-console docs bench clean
 
 build: daemon connectors
 
 daemon:
 	$(GO_BUILD) -ldflags '-X main.version=$(VERSION)' -o bin/flowd ./cmd/flowd
-	$(GO_BUILD) -o bin/flowd-plugin-redact ./examples/plugins/redact
+	$(GO_BUILD) -o bin/ ./cmd/flowd-plugin-redact
 	$(GO_BUILD) -o bin/flowd-plugin-upper ./examples/plugins/upper
 
 connectors:
@@ -24,13 +25,25 @@ run: daemon
 	@echo
 	@exec bin/flowd run examples/flows/quickstart --var listen=$(LISTEN)
 
+# Archives, Debian packages and their checksums, in dist/. See docs/install.md.
+dist: GO_BUILD += -trimpath
+dist:
+	GO_BUILD='$(GO_BUILD)' packaging/dist.sh $(VERSION) $(PLATFORMS)
+
 test:
 	go test $(RACE) -count=1 ./...
 
-lint: lint-console
+# Installs what `make dist` left, and by `go install`, in a sandbox. It needs Debian and root.
+test-install:
+	tests/install/run.sh $(VERSION)
+
+lint: lint-console lint-shell
 	golangci-lint run ./...
 	ruff check --no-cache && ruff format --no-cache --check
 	cd plugins/python && mypy --cache-dir=/dev/null
+
+lint-shell:
+	shellcheck .ci/run packaging/*.sh packaging/deb/p* plugins/protocol/*.sh tests/*/*.sh
 
 lint-console:
 	cd .ci/web && npm ci --no-audit --no-fund && npm run lint
@@ -44,4 +57,4 @@ bench: build
 	go run ./tests/bench -flowd bin/flowd $(if $(BENTO),-bento $(BENTO)) $(BENCH)
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

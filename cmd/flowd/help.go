@@ -20,7 +20,7 @@ func addHelp(root *cobra.Command) {
 		title    string
 		commands []string
 	}{
-		{"Write and run flows:", []string{"run", "validate", "fmt", "test", "describe", "schedule", "plugin"}},
+		{"Write and run flows:", []string{"init", "run", "validate", "fmt", "test", "describe", "schedule", "plugin"}},
 		{"Work with messages:", []string{"send", "receive", "browse", "tap", "purge", "dead-letters"}},
 		{"Operate a daemon:", []string{"status", "health", "start", "stop", "fire", "reload", "delete", "backup", "restore"}},
 	} {

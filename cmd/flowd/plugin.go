@@ -39,7 +39,7 @@ A Python plugin gets a copy of the SDK. A Go plugin depends on the checkout that
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, stop := untilInterrupted(cmd)
 			defer stop()
-			options.Dir = args[0]
+			options.Dir, options.Version = args[0], buildVersion()
 			if err := scaffold.Create(ctx, options); err != nil {
 				return err
 			}

@@ -37,6 +37,7 @@ func rootCommand() *cobra.Command {
 		describeCommand(),
 		fmtCommand(),
 		healthCommand(),
+		initCommand(),
 		pluginCommand(),
 		purgeCommand(),
 		receiveCommand(),

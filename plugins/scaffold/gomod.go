@@ -7,11 +7,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"strings"
 )
 
 const module = "github.com/flowd/flowd"
+
+// releaseTag matches v1.2.3 and v1.2.3-rc.1, and no version of a commit between tags.
+var releaseTag = regexp.MustCompile(`^v\d+\.\d+\.\d+(-[a-z]+\.?\d+)?$`)
 
 func isCheckout(dir string) bool {
 	text, _ := os.ReadFile(filepath.Join(dir, "go.mod"))
@@ -54,8 +58,8 @@ func writeGo(ctx context.Context, o Options) error {
 func (o Options) requireSDK() ([]string, error) {
 	if o.Checkout == "" {
 		// Only a program that the go command fetched as a module has a sum.
-		if info, ok := debug.ReadBuildInfo(); ok && info.Main.Sum != "" {
-			return []string{"mod", "edit", "-require=" + module + "@" + info.Main.Version}, nil
+		if info, ok := debug.ReadBuildInfo(); ok && info.Main.Sum != "" || releaseTag.MatchString(o.Version) {
+			return []string{"mod", "edit", "-require=" + module + "@" + o.Version}, nil
 		}
 		return nil, errors.New("this flowd was built from a checkout, and the plugin needs its Go SDK: give the folder with --sdk")
 	}

@@ -33,6 +33,8 @@ type Options struct {
 	// is empty a Python plugin gets the SDK in this program, and a Go plugin the
 	// checkout that this program is in or else the release that it is.
 	Checkout string
+	// Version is this program's.
+	Version string
 }
 
 // Program returns the name of the program that flows look for.

@@ -50,7 +50,7 @@ func Main(m *testing.M, more map[string]string) {
 func build(dir string, more map[string]string) error {
 	programs := map[string]string{
 		"flowd":               "./cmd/flowd",
-		"flowd-plugin-redact": "./examples/plugins/redact",
+		"flowd-plugin-redact": "./cmd/flowd-plugin-redact",
 		"flowd-plugin-upper":  "./examples/plugins/upper",
 	}
 	maps.Copy(programs, more)
