@@ -86,12 +86,8 @@ func (d *Daemon) AwaitLog(pattern string) string {
 	compiled := regexp.MustCompile(pattern)
 	var match []string
 	Eventually(d.T, "the log to show "+pattern, func() bool {
-		select {
-		case <-d.exited:
-			if !compiled.MatchString(d.Log()) {
-				d.T.Fatalf("flowd ended before its log showed %s", pattern)
-			}
-		default:
+		if d.Exited() && !compiled.MatchString(d.Log()) {
+			d.T.Fatalf("flowd ended before its log showed %s", pattern)
 		}
 		match = compiled.FindStringSubmatch(d.Log())
 		return match != nil
@@ -113,6 +109,16 @@ func (d *Daemon) Stdout() string { return d.stdout.String() }
 
 // Process returns its process.
 func (d *Daemon) Process() *os.Process { return d.cmd.Process }
+
+// Exited says whether its process has ended.
+func (d *Daemon) Exited() bool {
+	select {
+	case <-d.exited:
+		return true
+	default:
+		return false
+	}
+}
 
 // End sends a signal, and returns the exit code.
 func (d *Daemon) End(signal syscall.Signal) int {
