@@ -3,6 +3,9 @@
 // each target is met. workloads.go lists what is measured. It needs Linux.
 //
 //	go run ./tests/bench -flowd bin/flowd [-bento PATH] [-only hop,file] [-n N] [-runs R] [-keep]
+//	go run ./tests/bench sweep -flowd bin/flowd [-only PATTERN] [-samples FILE] [-keep]
+//
+// The second form times each part of flowd at three sizes; see sweep.go.
 //
 // It exits with 1 if a run fails or an output is wrong. A missed target is only reported.
 package main
@@ -53,15 +56,14 @@ func dispatch(ctx context.Context, args []string) error {
 	case len(args) == 1 && args[0] == "slow-plugin":
 		serveSlowPlugin()
 		return nil
+	case len(args) > 0 && args[0] == "sweep":
+		return sweep(ctx, args[1:])
 	}
 	var s settings
-	flag.StringVar(&s.flowd, "flowd", "bin/flowd", "the flowd `binary`, with flowd-plugin-upper beside it")
+	s.declareFlags("the workloads to run, with commas between their `names`")
 	flag.StringVar(&s.bento, "bento", "", "a Bento `binary` with its io, pure, nats, kafka, amqp09, mqtt and sql components")
-	flag.StringVar(&s.only, "only", "", "the workloads to run, with commas between their `names`")
-	flag.StringVar(&s.dir, "dir", "", "the `folder` to work in, on the disk to be measured (default: flowd's)")
 	flag.IntVar(&s.count, "n", fullCount, "the messages of a hop; other workloads scale with it")
 	flag.IntVar(&s.runs, "runs", 1, "how many runs to take the median of")
-	flag.BoolVar(&s.keep, "keep", false, "keep the work folder, with each run's configuration, data and logs")
 	flag.Parse()
 	if s.count < 1 || s.runs < 1 || flag.NArg() > 0 {
 		return errors.New("-n and -runs must be at least 1, and there are no other arguments; see -help")
@@ -69,11 +71,16 @@ func dispatch(ctx context.Context, args []string) error {
 	return benchmark(ctx, s)
 }
 
-func benchmark(ctx context.Context, s settings) error {
-	chosen, err := choose(workloads(), s.only)
-	if err != nil {
-		return err
-	}
+// declareFlags declares those that the benchmark and the sweep share.
+func (s *settings) declareFlags(only string) {
+	flag.StringVar(&s.flowd, "flowd", "bin/flowd", "the flowd `binary`, with flowd-plugin-upper beside it")
+	flag.StringVar(&s.only, "only", "", only)
+	flag.StringVar(&s.dir, "dir", "", "the `folder` to work in, on the disk to be measured (default: flowd's)")
+	flag.BoolVar(&s.keep, "keep", false, "keep the work folder, with each run's configuration, data and logs")
+}
+
+// inWorkFolder makes s.dir a new folder, for as long as work takes. It tells work what the machine is like.
+func (s *settings) inWorkFolder(work func(machine string) error) (err error) {
 	if runtime.GOOS != "linux" {
 		return errors.New("memory and CPU time are read from /proc, so this needs Linux")
 	}
@@ -96,7 +103,18 @@ func benchmark(ctx context.Context, s settings) error {
 	if err != nil {
 		return err
 	}
+	return work(fmt.Sprintf("%d cores, %s/%s, %s an fsync", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, syncTime))
+}
 
+func benchmark(ctx context.Context, s settings) error {
+	chosen, err := choose(workloads(), s.only)
+	if err != nil {
+		return err
+	}
+	return s.inWorkFolder(func(machine string) error { return compare(ctx, s, chosen, machine) })
+}
+
+func compare(ctx context.Context, s settings, chosen []workload, machine string) error {
 	var all report
 	var failures []error
 	for _, w := range chosen {
@@ -107,7 +125,7 @@ func benchmark(ctx context.Context, s settings) error {
 		all.add(w, measured)
 		failures = append(failures, err)
 	}
-	fmt.Printf("\n%d cores, %s/%s, %s an fsync; runs of each, for the median: %d\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, syncTime, s.runs)
+	fmt.Printf("\n%s; runs of each, for the median: %d\n\n", machine, s.runs)
 	if s.count < fullCount {
 		all.note(fmt.Sprintf("The targets are meant for -n %d or more.", fullCount))
 	}
@@ -164,6 +182,8 @@ func measure(ctx context.Context, s settings, w workload, all *report) (results 
 			label := fmt.Sprintf("%s, %s, run %d", w.name, c.name, run+1)
 			count := max(1, int(float64(s.count)*cmp.Or(w.scale, 1)*cmp.Or(c.scale, 1)))
 			measured, err := runTrial(ctx, s, label, count, c.run)
+			// What this run left unwritten must not slow the next one.
+			syscall.Sync()
 			if err != nil {
 				failed[i] = fmt.Errorf("%s: %w", label, err)
 				fmt.Fprintf(os.Stderr, "%s: failed\n", label)

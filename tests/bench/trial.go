@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // patience is how long a run may make no progress before it fails.
@@ -26,6 +28,8 @@ type trial struct {
 	// count is how many orders to put through.
 	count     int
 	processes []*process
+	// stdin, if set, is the standard input of the programs that it starts.
+	stdin io.Reader
 }
 
 func runTrial(ctx context.Context, s settings, label string, count int, run runner) (figures, error) {
@@ -41,8 +45,6 @@ func runTrial(ctx context.Context, s settings, label string, count int, run runn
 	if !s.keep {
 		err = errors.Join(err, os.RemoveAll(t.dir))
 	}
-	// What this run left unwritten must not slow the next one.
-	syscall.Sync()
 	return measured, err
 }
 
@@ -74,6 +76,7 @@ func (t *trial) start(name string, stdout io.Writer, program string, args ...str
 	}
 	cmd := exec.CommandContext(t.ctx, program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = t.dir, stdout, log, time.Second
+	cmd.Stdin = t.stdin
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "FLOWD_") })
 	if err := cmd.Start(); err != nil {
 		return nil, err
@@ -179,15 +182,10 @@ func memory(field string, processes ...*process) (total float64, err error) {
 
 // cpuTime returns the user and system time that the process has had.
 func (p *process) cpuTime() (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
-	if err != nil {
-		return 0, err
-	}
-	// They are the 12th and 13th fields after the name, in hundredths of a second.
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	var user, system time.Duration
-	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	return (user + system) * 10 * time.Millisecond, err
+	// This is the clock that clock_getcpuclockid gives on Linux.
+	var now unix.Timespec
+	err := unix.ClockGettime(int32(^p.cmd.Process.Pid<<3|2), &now)
+	return time.Duration(now.Nano()), err
 }
 
 // throughput returns the figures of processes that have just put count messages through.
