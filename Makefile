@@ -4,8 +4,11 @@ GO_BUILD = CGO_ENABLED=0 go build
 # The race detector needs a C compiler on Linux; without one, tests run without it.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LISTEN ?= 127.0.0.1:8081
+FUZZTIME ?= 5m
+FUZZ ?= .
+FUZZPKG ?= ./...
 
-.PHONY: build daemon connectors run dist test test-install lint lint-shell lint-console docs bench clean
+.PHONY: build daemon connectors run dist test fuzz test-install lint lint-shell lint-console docs bench clean
 
 build: daemon connectors
 
@@ -36,6 +39,18 @@ test:
 # Installs what `make dist` left, and by `go install`, in a sandbox. It needs Debian and root.
 test-install:
 	tests/install/run.sh $(VERSION)
+
+# Runs each fuzz target in turn. To narrow it: make fuzz FUZZPKG=./hcl/... FUZZ=JSON FUZZTIME=30s
+# An input that fails is saved in its package's testdata/fuzz, where make test runs it.
+fuzz:
+	@listed=$$(go test -list '^Fuzz' $(FUZZPKG)) || { echo "$$listed"; exit 1; }; \
+	targets=$$(echo "$$listed" | awk '/^Fuzz/ && /$(FUZZ)/ { names[n++] = $$1 } /^ok/ { while (n) print $$2 ":" names[--n] }'); \
+	[ -n "$$targets" ] || { echo "No fuzz target in $(FUZZPKG) matches $(FUZZ)."; exit 1; }; \
+	for target in $$targets; do \
+		echo "== $$target"; \
+		go test $${target%:*} -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || failed="$$failed $$target"; \
+	done; \
+	[ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }
 
 lint: lint-console lint-shell
 	golangci-lint run ./...

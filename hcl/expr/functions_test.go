@@ -9,6 +9,7 @@ import (
 
 	"github.com/flowd/flowd/hcl/expr"
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/model"
 )
 
 // The functions that cty also has are compared with it in oracle_test.go.
@@ -139,4 +140,33 @@ func TestFunctionsTakeAwkwardArguments(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Format specs, patterns, YAML, CSV, times and numbers may all come from a message.
+func FuzzNotations(f *testing.F) {
+	notations := [][3]string{
+		{`format(headers.a, text, 1.5)`, "%-5s %08.2f", "x"},
+		{`formatlist(headers.a, split(",", text))`, "%[1]x", "1,2"},
+		{`regexall(headers.a, text)`, `(?P<n>\d{1,3})`, "a12b3"},
+		{`replace(text, headers.a, "$1")`, "/(a|b)+/", "cab"},
+		{`yamlencode(yamldecode(text))`, "", "a: &x {b: [0x1f, 1_0.5, ~]}\nc: {<<: *x}"},
+		{`csvdecode(text)`, "", "a,b\n1,\"2\""},
+		{`formatdate(headers.a, text)`, "YYYY-MM-DD 'at' hh ZZZ", "2030-01-31T09:00:00Z"},
+		{`fromunixtime(unixtime(timeadd(text, headers.a)))`, "-1d2h", "2030-01-31T09:00:00.5+01:00"},
+		{`parseint(text, headers.a) + tonumber(text)`, "16", "+007"},
+		{`textdecodebase64(text, headers.a)`, "UTF-16LE", "YQA="},
+	}
+	var programs []model.Expr
+	for i, notation := range notations {
+		programs = append(programs, compile(f, notation[0]).For(field(api.KindAny)))
+		f.Add(uint(i), notation[1], notation[2])
+	}
+	f.Fuzz(func(t *testing.T, which uint, spec, text string) {
+		scope := withBody(text)
+		scope.Message.Headers = api.Headers{{Name: "a", Value: spec}}
+		arg, err := programs[which%uint(len(programs))].Eval(scope)
+		if err != nil && !strings.HasPrefix(err.Error(), "flow.hcl:") || err == nil && !json.Valid(arg) {
+			t.Error(shown(arg, err))
+		}
+	})
 }

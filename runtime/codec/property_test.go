@@ -114,6 +114,29 @@ func FuzzJSON(f *testing.F)        { fuzz(f, "json") }
 func FuzzCSV(f *testing.F)         { fuzz(f, "csv") }
 func FuzzWhole(f *testing.F)       { fuzz(f, "whole") }
 
+// Whatever a file holds already, a repair stays within it.
+func FuzzResume(f *testing.F) {
+	all := subjects()
+	names := slices.Sorted(maps.Keys(all))
+	for i, name := range names {
+		f.Add(uint(i), uint(0), []byte(strings.Join(all[name].pieces, "")), []byte(`{"a":1}`))
+	}
+	f.Fuzz(func(t *testing.T, format, variant uint, file, next []byte) {
+		name := names[format%uint(len(names))]
+		encoder := all[name].codec(t, name, variant).NewEncoder()
+		repair, err := encoder.Resume(bytes.NewReader(file), 0, int64(len(file)))
+		if err != nil {
+			return
+		}
+		if repair.Torn < 0 || repair.Torn > int64(len(file)) {
+			t.Fatalf("%d of %d bytes are torn", repair.Torn, len(file))
+		}
+		if got, err := encoder.Append(nil, next); err != nil && len(got) > 0 {
+			t.Fatalf("writing gave %q, %v", got, err)
+		}
+	})
+}
+
 // What is written reads back, and after a crash at any byte the next message
 // still does.
 func TestWritingSurvivesATornRecord(t *testing.T) {
