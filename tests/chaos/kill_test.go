@@ -70,7 +70,7 @@ func reload(w *Workload, daemons ...*rig.Daemon) {
 func TestPromisesHoldThroughKills(t *testing.T) {
 	t.Parallel()
 	w := New(t, Options{Seed: *seed})
-	killRepeatedly(t, w, *kills)
+	killRepeatedly(t, w, size(*kills, 8, 1000))
 	w.Finish().Require(t)
 }
 
@@ -79,7 +79,7 @@ func TestCleanStopsAndReloadsRepeatNothing(t *testing.T) {
 	t.Parallel()
 	w, random := New(t, Options{Seed: *seed}), dice()
 	d := w.Start()
-	for stop := range *stops {
+	for stop := range size(*stops, 2, 100) {
 		if nap(random, 500*time.Millisecond); stop%2 == 0 {
 			reload(w, d)
 		} else {

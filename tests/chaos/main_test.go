@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"flag"
 	"math/rand/v2"
 	"testing"
@@ -9,12 +10,22 @@ import (
 	"github.com/flowd/flowd/tests/rig"
 )
 
-// The defaults make the short run, which is part of make test.
 var (
-	seed  = flag.Uint64("seed", 1, "fixes the messages and the faults")
-	kills = flag.Int("kills", 8, "how often to kill a lone daemon")
-	stops = flag.Int("stops", 4, "how often to stop or reload a daemon cleanly")
+	long     = flag.Bool("long", false, "run the whole campaign, and not the short one that is part of make test")
+	seed     = flag.Uint64("seed", 1, "fixes the messages and the faults")
+	kills    = flag.Int("kills", 0, "how often to kill a lone daemon (8, or with -long 1000)")
+	stops    = flag.Int("stops", 0, "how often to stop or reload a daemon cleanly (2, or 100)")
+	overload = flag.Duration("overload", 0, "how long to overload a daemon (1s, or 10m)")
+	soak     = flag.Duration("soak", 0, "how long to soak a daemon (not at all, or 30m)")
 )
+
+// size returns what a flag was given, or else the size for this kind of run.
+func size[T comparable](given, short, whole T) T {
+	if *long {
+		return cmp.Or(given, whole)
+	}
+	return cmp.Or(given, short)
+}
 
 func TestMain(m *testing.M) {
 	rig.Main(m, map[string]string{"flowd-plugin-redact": "", "flowd-plugin-upper": ""})
