@@ -8,7 +8,7 @@ FUZZTIME ?= 5m
 FUZZ ?= .
 FUZZPKG ?= ./...
 
-.PHONY: build daemon connectors run dist test fuzz test-install lint lint-shell lint-console docs bench clean
+.PHONY: build daemon connectors run dist test fuzz test-install lint lint-shell lint-console docs bench chaos clean
 
 build: daemon connectors
 
@@ -70,6 +70,10 @@ docs:
 # BENTO is the path of a Bento binary to compare with. See docs/performance.md.
 bench: build
 	go run ./tests/bench -flowd bin/flowd $(if $(BENTO),-bento $(BENTO)) $(BENCH)
+
+# The long fault campaign. CHAOS takes flags, as in CHAOS='-seed 7 -kills 100'. See docs/reliability.md.
+chaos:
+	CGO_ENABLED=0 go test ./tests/chaos -count=1 -timeout=0 -parallel=8 -v -long $(CHAOS)
 
 clean:
 	rm -rf bin dist

@@ -58,11 +58,14 @@ func (r Report) Has(promise Promise) bool {
 func (r Report) String() string {
 	text := fmt.Sprintf("%d faults; %d messages accepted, %d requests refused; %d effects, %d firings, %d dead letters; allowed: %d repeats, %d dropped; %d breaches",
 		r.Faults, r.Accepted, r.Refused, r.Effects, r.Firings, r.DeadLetters, r.Repeats, r.Dropped, len(r.Breaches))
-	shown := map[Promise]int{}
+	kinds, details := map[Promise]int{}, ""
 	for _, b := range r.Breaches {
-		if shown[b.Promise]++; shown[b.Promise] <= 5 {
-			text += fmt.Sprintf("\n%s: %s", b.Promise, b.Detail)
+		if kinds[b.Promise]++; kinds[b.Promise] <= 5 {
+			details += fmt.Sprintf("\n%s: %s", b.Promise, b.Detail)
 		}
+	}
+	if details != "" {
+		text += " " + strings.TrimPrefix(fmt.Sprint(kinds), "map") + details
 	}
 	return text
 }

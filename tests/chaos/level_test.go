@@ -23,11 +23,12 @@ type gauge struct {
 }
 
 var (
-	disk   = gauge{"disk, MB", "", 1e6, 1}
-	gauges = []gauge{
+	disk       = gauge{"disk, MB", "", 1e6, 1}
+	goroutines = gauge{"goroutines", "go_goroutines", 1, 5}
+	gauges     = []gauge{
 		{"resident memory, MB", "process_resident_memory_bytes", 1e6, 3},
 		{"heap, MB", "go_memstats_next_gc_bytes", 1e6, 1},
-		{"goroutines", "go_goroutines", 1, 5},
+		goroutines,
 		{"descriptors", "process_open_fds", 1, 5},
 		disk,
 	}

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -21,6 +22,8 @@ type Site struct {
 	Dir string
 	// Env is added to the environment of every command.
 	Env []string
+	// Program, if set, is run in place of the flowd that Main built.
+	Program string
 }
 
 // NewSite returns a site whose flow.hcl holds flow.
@@ -89,7 +92,7 @@ type Result struct {
 }
 
 func (s *Site) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, Bin("flowd"), args...)
+	cmd := exec.CommandContext(ctx, cmp.Or(s.Program, Bin("flowd")), args...)
 	cmd.Dir = s.Dir
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0 halt_on_error=1"}, s.Env...)
 	return cmd
