@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -47,6 +48,8 @@ func TestKafka(t *testing.T) {
 	t.Run("rebalance", k.rebalance)
 	t.Run("transactions", k.transactions)
 	t.Run("start now", k.startNow)
+	t.Run("partition added", k.partitionAdded)
+	t.Run("retention", k.retention)
 	t.Run("huge headers", k.hugeHeaders)
 	t.Run("check", func(t *testing.T) {
 		k.filled(t, "check", 1, numbered(3))
@@ -215,28 +218,105 @@ func (k kafkaSuite) transactions(t *testing.T) {
 	same(t, in.bodies(), []string{"committed"})
 }
 
+// tick waits for the next of the milliseconds by which Kafka tells records' times apart.
+func tick(t *testing.T) {
+	then := time.Now().UnixMilli()
+	rig.Eventually(t, "the next millisecond", func() bool { return time.Now().UnixMilli() > then })
+}
+
 func (k kafkaSuite) startNow(t *testing.T) {
 	c, in := k.filled(t, "now", 1, []string{"before"}), new(inlet)
-	tick := func() {
-		then := time.Now().UnixMilli()
-		rig.Eventually(t, "the next millisecond", func() bool { return time.Now().UnixMilli() > then })
-	}
-	tick()
+	tick(t)
 	given := settings{"topics": []string{"now"}, "group": "now", "start": "now"}
 	rig.Must(t, c.drain(given, in))
 	c.handler("produce", settings{"topic": "now"}).succeed(call("between two runs"))
-	tick()
+	tick(t)
 	// The partition goes to a member that has never run, and the group has read nothing of it.
 	heir := new(inlet)
 	rig.Must(t, c.drain(given, heir))
 	same(t, append(in.bodies(), heir.bodies()...), []string{"between two runs"})
 
 	// A group that has a member takes no offsets from one that has yet to join.
-	k.filled(t, "later", 1, nil)
+	k.filled(t, "later", 1, []string{"before"})
+	tick(t)
 	c.start(given, &inlet{limit: unlimited})
 	_, err := k.Cluster.WaitGroupStable(t.Context(), "now", 1)
 	rig.Must(t, err)
-	rig.Must(t, c.drain(settings{"topics": []string{"later"}, "group": "now", "start": "now"}, new(inlet)))
+	late := &inlet{limit: unlimited}
+	c.start(settings{"topics": []string{"later"}, "group": "now", "start": "now"}, late)
+	admin := kadm.NewClient(k.client(t))
+	rig.Eventually(t, "the group to have its start", func() bool {
+		committed, _ := admin.FetchOffsets(t.Context(), "now")
+		at, _ := committed.Lookup("later", 0)
+		return at.At == 1
+	})
+	c.handler("produce", settings{"topic": "later"}).succeed(call("after"))
+	late.await(t, 1)
+	same(t, late.bodies(), []string{"after"})
+}
+
+func (k kafkaSuite) client(t *testing.T) *kgo.Client {
+	client, err := kgo.NewClient(kgo.SeedBrokers(k.Address), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	rig.Must(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
+func (k kafkaSuite) partitionAdded(t *testing.T) {
+	c, given := k.filled(t, "grown", 1, []string{"before"}), settings{"topics": []string{"grown"}, "group": "grown", "start": "now"}
+	tick(t)
+	rig.Must(t, c.drain(given, new(inlet)))
+	_, err := kadm.NewClient(k.client(t)).CreatePartitions(t.Context(), 1, "grown")
+	rig.Must(t, err)
+	rig.Must(t, k.client(t).ProduceSync(t.Context(), &kgo.Record{Topic: "grown", Partition: 1, Value: []byte("added")}).FirstErr())
+	tick(t)
+	heir := new(inlet)
+	rig.Must(t, c.drain(given, heir))
+	same(t, heir.bodies(), []string{"added"})
+}
+
+func (k kafkaSuite) retention(t *testing.T) {
+	c, given := k.filled(t, "brief", 1, []string{"0"}), settings{"topics": []string{"brief"}, "group": "brief"}
+	producer, admin, in := c.handler("produce", settings{"topic": "brief"}), kadm.NewClient(k.client(t)), new(inlet)
+	deleteBelow := func(offset int64) {
+		_, err := admin.DeleteRecords(t.Context(), kadm.OffsetsList{{Topic: "brief", At: offset}}.Offsets())
+		rig.Must(t, err)
+	}
+	rig.Must(t, c.drain(given, in))
+
+	// While the source is away, all that it has not read goes. That is told once.
+	producer.succeed(call("1"), call("2"))
+	deleteBelow(3)
+	rig.Must(t, c.drain(given, in))
+	rig.Must(t, c.drain(given, in))
+
+	// While it runs, its fetches are held up.
+	producer.succeed(call("3"))
+	stop := c.start(given, in)
+	in.await(t, 2)
+	fault := k.Cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "brief", Err: kerr.NotLeaderForPartition, Count: -1})
+	producer.succeed(call("4"))
+	rig.Eventually(t, "a fetch to be refused", func() bool { return fault.Hits() > 0 })
+	producer.succeed(call("5"), call("6"))
+	deleteBelow(6)
+	fault.Remove()
+	rig.Eventually(t, "the last record", func() bool { return slices.Contains(in.bodies(), "6") })
+	stop()
+
+	// A fetch that was already waiting may have brought record 4.
+	read, firstLost := []string{"0", "3", "6"}, 4
+	if slices.Contains(in.bodies(), "4") {
+		read, firstLost = []string{"0", "3", "4", "6"}, 5
+	}
+	var told []string
+	for _, letter := range in.rejected {
+		told = append(told, string(letter.Body))
+	}
+	same(t, in.bodies(), read)
+	same(t, told, []string{
+		`{"topic":"brief","partition":0,"first_offset":1,"last_offset":2}`,
+		fmt.Sprintf(`{"topic":"brief","partition":0,"first_offset":%d,"last_offset":5}`, firstLost),
+	})
 }
 
 func (k kafkaSuite) hugeHeaders(t *testing.T) {

@@ -166,6 +166,8 @@ func (in *inlet) Emit(ctx context.Context, messages []*api.Message) (int, error)
 }
 
 func (in *inlet) Reject(_ context.Context, message *api.Message, _ error) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	in.rejected = append(in.rejected, message)
 	return nil
 }

@@ -26,7 +26,7 @@ const (
 type consumeSettings struct {
 	Topics           []string      `json:"topics" flowd:"required" doc:"The topics to read. Each must exist."`
 	Group            string        `json:"group" flowd:"required" doc:"The consumer group, whose members share the partitions and whose offsets say how far it has read."`
-	Start            string        `json:"start" default:"earliest" enum:"earliest,now" doc:"Where to start in a partition for which the group has no offset: at its oldest record, or at the time when this source first ran, which the group's first member commits for all."`
+	Start            string        `json:"start" default:"earliest" enum:"earliest,now" doc:"Where to start in a topic for which the group has no offsets: at its oldest records, or at the time when this source first ran. A partition that is added later is read from its start."`
 	SessionTimeout   time.Duration `json:"session_timeout" default:"45s" min:"1s" doc:"How long the group waits for a silent member before it hands out that member's partitions. Brokers allow 6s to 30m by default."`
 	StaticMembership bool          `json:"static_membership" default:"true" doc:"Joins under an instance id that is kept in the data folder, so that after a crash it has its partitions back with no wait for session_timeout. It needs Kafka 2.4."`
 }
@@ -57,6 +57,7 @@ func consume(config *sdk.Config[cluster]) api.SourceType {
 		"each second, before a partition is given up, and at a stop. Records of open or aborted transactions are not read.\n\n" +
 		"A message's id is `topic/partition/offset`, and its timestamp is the record's. Beside the record's own headers it has `kafka_topic`, `kafka_partition`, " +
 		"`kafka_offset`, `kafka_key` if there is a key, and `kafka_tombstone` if the value is null. " +
+		"Records that retention deletes before the group has read them become one dead letter, which names their offsets. " +
 		"Under `--until-idle` the source ends once the group has read all that the topics held at its start."}
 	return api.SourceFunc(spec, func(ctx context.Context, env api.Env, settings *consumeSettings, inlet api.Inlet) error {
 		c := &consumer{consumeSettings: settings, env: env, inlet: inlet, rebalancing: make(chan struct{}, 1)}
@@ -79,15 +80,13 @@ type consumer struct {
 	client *kgo.Client
 	// rebalancing says that the group is waiting for the records in hand.
 	rebalancing chan struct{}
+	// expected has the offset that is to come next, by partition.
+	expected sync.Map
 }
 
 func (c *consumer) options() []kgo.Opt {
-	start := kgo.NewOffset().AtStart()
-	if c.Start == "now" {
-		start = kgo.NewOffset().AfterMilli(c.FirstRun.UnixMilli())
-	}
 	options := []kgo.Opt{
-		kgo.ConsumerGroup(c.Group), kgo.ConsumeStartOffset(start), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.ConsumerGroup(c.Group), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.AdjustFetchOffsetsFn(c.takeOver),
 		kgo.SessionTimeout(c.SessionTimeout), kgo.HeartbeatInterval(min(c.SessionTimeout/6, 3*time.Second)),
 		kgo.FetchMaxBytes(fetchBytes), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		// A transaction's marker has an offset too, which the group must pass.
@@ -135,6 +134,9 @@ func (c *consumer) run(ctx context.Context, cluster *cluster) (err error) {
 func (c *consumer) poll(ctx, patience context.Context) error {
 	fetches := c.client.PollRecords(patience, pollRecords)
 	defer c.client.AllowRebalance()
+	if err := c.findDeleted(ctx, fetches); err != nil {
+		return err
+	}
 	var problems []error
 	if records := fetches.Records(); len(records) > 0 {
 		problems = append(problems, c.emit(ctx, records))
