@@ -142,6 +142,9 @@ func (p postgresSuite) badMessages(t *testing.T) {
 	same(t, []string{all.answer("[2]")}, []string{`[{"id":5,"parent":2,"note":null}]`})
 
 	c.handler("query", settings{"sql": "SELECT repeat('x', $1)"}, "args").expect([]string{"rejected max_message_size", "ok"}, call("", "[2000000]"), call("", "[1]"))
+	c.handler("query", settings{"sql": "DELETE FROM parts WHERE id = 5 RETURNING id"}).expect([]string{"failed read_only = false"}, call(""))
+	upsert := c.handler("query", settings{"sql": "INSERT INTO parts VALUES ($1) ON CONFLICT (id) DO UPDATE SET id = $1 RETURNING parent", "read_only": false}, "args")
+	same(t, []string{upsert.answer("[5]")}, []string{`[{"parent":2}]`})
 	c.handler("exec", settings{"sql": "SELECT FROM absent"}).expect([]string{"failed does not exist"}, call(""))
 	c.handler("exec", settings{"sql": "BEGIN"}).expect([]string{"failed transaction open"}, call(""))
 	slow := c.handler("exec", settings{"sql": "SELECT pg_sleep($1)"}, "args")

@@ -23,7 +23,11 @@ import (
 	"github.com/flowd/flowd/plugins/sdk"
 )
 
-const connectTime = 10 * time.Second
+const (
+	connectTime = 10 * time.Second
+	// readOnlyTransaction is the SQLSTATE of a write that is refused.
+	readOnlyTransaction = "25006"
+)
 
 // Plugin returns the connector.
 func Plugin() sdk.Plugin {
@@ -149,7 +153,7 @@ func classify(err error) error {
 		return api.Ambiguity(err)
 	case "53200", "53400": // The memory or the temporary files that this statement needed.
 		return api.Ambiguity(err)
-	case "25006": // A standby, as during a failover.
+	case readOnlyTransaction: // A standby, as during a failover.
 		return api.Unavailability(err, 0)
 	}
 	switch refusal.Code[:min(2, len(refusal.Code))] {

@@ -31,7 +31,8 @@ func (s *statement) Check() error {
 
 type querySettings struct {
 	statement
-	Rows string `json:"rows" flowd:"fixed" default:"all" enum:"all,first" doc:"What the payload becomes: a list of all rows, or the first row alone, which is null if there is none."`
+	Rows     string `json:"rows" flowd:"fixed" default:"all" enum:"all,first" doc:"What the payload becomes: a list of all rows, or the first row alone, which is null if there is none."`
+	ReadOnly bool   `json:"read_only" flowd:"fixed" default:"true" doc:"Whether the server refuses to let the statement write. One that writes is committed first, and runs again if its message does, so it must then give the same rows, as an upsert does."`
 }
 
 func exec(shared *pool) api.HandlerType {
@@ -54,7 +55,7 @@ func exec(shared *pool) api.HandlerType {
 func query(shared *pool) api.HandlerType {
 	spec := api.Spec{Name: "query", Doc: "Runs a statement for the message, and makes its rows the payload: a JSON list with an object for each. " +
 		"Use `into` to keep the message. Arguments, batches and failures are as for `exec`, and a result past `max_message_size` is rejected. " +
-		"The statement is committed before its rows are safe in flowd, so to take rows out of a table use `outbox`, not `DELETE … RETURNING`.\n\n" +
+		"It only reads: to take rows out of a table, use `outbox`.\n\n" +
 		"| Column | In JSON |\n|---|---|\n" +
 		"| Integers, `numeric`, floats | A number with every digit. `NaN` and `Infinity` are strings. |\n| `boolean`, `json`, `jsonb`, NULL | As they are. |\n" +
 		"| `timestamptz`, `timestamp` | RFC 3339: the first in UTC, the second with no zone. |\n| `bytea` | Base64. |\n" +
@@ -63,7 +64,7 @@ func query(shared *pool) api.HandlerType {
 		connections, err := shared.join(env.Log)
 		return &runner[querySettings]{
 			shared: shared, connections: connections, sql: settings.SQL, args: func(s *querySettings) []byte { return s.Args },
-			result: &resultForm{first: settings.Rows == "first", limit: env.MaxMessageSize},
+			result: &resultForm{first: settings.Rows == "first", limit: env.MaxMessageSize}, readOnly: settings.ReadOnly,
 		}, err
 	})
 }
@@ -75,7 +76,8 @@ type runner[C any] struct {
 	sql         string
 	args        func(*C) []byte
 	// result is nil if rows are of no interest.
-	result *resultForm
+	result   *resultForm
+	readOnly bool
 }
 
 func (r *runner[C]) Close() error {
@@ -96,6 +98,9 @@ func (r *runner[C]) Write(ctx context.Context, all []*api.Item[C]) {
 		return
 	}
 	batch, items, binder := new(pgconn.Batch), make([]*api.Item[C], 0, len(all)), newBinder(prepared.ParamOIDs)
+	if r.readOnly { // SET TRANSACTION would warn of a transaction that has no BEGIN.
+		batch.ExecParams("SELECT set_config('transaction_read_only', 'on', true)", nil, nil, nil, nil)
+	}
 	for _, item := range all {
 		if values, err := binder.bind(r.args(item.Settings)); err != nil {
 			item.Err = api.Reject(fmt.Errorf("args: %w", err))
@@ -107,6 +112,9 @@ func (r *runner[C]) Write(ctx context.Context, all []*api.Item[C]) {
 
 	// A batch is one transaction, which Close sees committed.
 	results, bodies := conn.Conn().PgConn().ExecBatch(ctx, batch), make([][]byte, len(items))
+	if r.readOnly && results.NextResult() {
+		_, _ = results.ResultReader().Close() // The batch has the error too.
+	}
 	for i := 0; r.result != nil && i < len(items) && results.NextResult(); i++ {
 		bodies[i], items[i].Err = r.result.read(results.ResultReader(), conn.Conn().TypeMap())
 	}
@@ -132,6 +140,9 @@ func (r *runner[C]) Write(ctx context.Context, all []*api.Item[C]) {
 // failure classifies an error, and forgets what it shows to be out of date.
 func (r *runner[C]) failure(ctx context.Context, conn *pgxpool.Conn, err error) error {
 	failure := classify(err)
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && r.readOnly && refusal.Code == readOnlyTransaction {
+		failure = fmt.Errorf("%w: the rows of a statement that writes would be lost in a crash; use exec or outbox, or read_only = false if it can run twice", err)
+	}
 	switch kind, _ := api.Classify(failure); {
 	case ctx.Err() != nil:
 	case kind == api.Unavailable || conn.Conn().IsClosed():
