@@ -12,11 +12,11 @@ import (
 	"github.com/flowd/flowd/hcl/expr"
 )
 
-// Shorter texts turn up by chance, so hiding them would leave little to read.
+// Shorter texts turn up by chance.
 const (
-	// shortestWord is the least of a secret that is looked for within other text.
+	// shortestWord is the least of a secret that is looked for within a word.
 	shortestWord = 4
-	// shortestPiece is the least that a line or a function makes of a secret.
+	// shortestPiece is the least of a secret's lines that is a secret itself.
 	shortestPiece = 8
 )
 
@@ -29,7 +29,7 @@ type computation struct {
 // noteCall keeps a call for the end, when it is known what is secret: a plain
 // variable becomes so only once a setting that takes secrets is given it.
 func (l *loader) noteCall(args []expr.Value, result expr.Value) {
-	if made := slices.DeleteFunc(result.Strings(), func(text string) bool { return len(text) < shortestPiece }); len(made) > 0 {
+	if made := result.Strings(); len(made) > 0 {
 		l.calls = append(l.calls, computation{expr.List(slices.Clone(args)), made})
 	}
 }
@@ -40,14 +40,24 @@ func (s secrets) complete(calls []computation) []string {
 	for known := 0; known < len(s.values); {
 		known = len(s.values)
 		longestFirst := slices.SortedFunc(maps.Keys(s.values), func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-		var pairs []string
+		var pairs, short []string
 		for _, secret := range longestFirst {
 			s.addCredentials(secret)
 			if len(secret) >= shortestWord {
 				pairs = append(pairs, secret, "\x00")
+			} else {
+				short = append(short, secret)
 			}
 		}
-		cut := strings.NewReplacer(pairs...).Replace
+		long := strings.NewReplacer(pairs...)
+		cut := func(text string) string {
+			text = long.Replace(text)
+			rest := []byte(text)
+			for start, end := range occurrences(text, short) {
+				clear(rest[start:end])
+			}
+			return string(rest)
+		}
 		for _, call := range calls {
 			s.addComputed(call, cut)
 		}
@@ -66,7 +76,17 @@ func (s secrets) addComputed(call computation, cut func(string) string) {
 	}
 	public := suffixarray.New([]byte(rest))
 	for _, made := range call.result {
-		if cut(made) == made && public.Lookup([]byte(made), 1) == nil {
+		if made == "" || cut(made) != made {
+			continue
+		}
+		passedOn := len(made) >= shortestWord && public.Lookup([]byte(made), 1) != nil
+		if len(made) < shortestWord {
+			for range occurrences(rest, []string{made}) {
+				passedOn = true
+				break
+			}
+		}
+		if !passedOn {
 			s.add(made)
 		}
 	}
@@ -97,9 +117,7 @@ func (s secrets) addCredentials(secret string) {
 		inURL, _ := url.PathUnescape(written) // What is not escaped properly gives "".
 		inQuery, _ := url.QueryUnescape(written)
 		for _, text := range []string{written, inURL, inQuery} {
-			if len(text) >= shortestWord {
-				s.add(text)
-			}
+			s.add(text)
 		}
 	}
 }

@@ -20,7 +20,9 @@ func TestWhatIsInOrMadeOfASecretIsSecret(t *testing.T) {
 		// It is not known to be secret until after it is used.
 		"locals {\na = \"open-sesame\"\nb = upper(local.a)\n}\nflowd { api_token = local.a }": {"OPEN-SESAME", "open-sesame"},
 
-		`locals { a = jsondecode(sensitive("[\"me\", \"open-sesame\"]")) }`: {`["me", "open-sesame"]`, "open-sesame"},
+		`locals { a = jsondecode(sensitive("[\"me\", \"open-sesame\"]")) }`: {`["me", "open-sesame"]`, "me", "open-sesame"},
+		`locals { a = [base64encode(sensitive("pw")), upper("pwd")] }`:      {"cHc=", "pw"},
+		`locals { a = sensitive("amqp://me:x@host") }`:                      {"amqp://me:x@host", "x"},
 		`locals { a = sensitive("amqp://me:a%2Fb@c@host/v") }`:              {"a%2Fb@c", "a/b@c", "amqp://me:a%2Fb@c@host/v"},
 		`locals { a = sensitive("db://host:5432/x?password=a+bc&y=zzzz") }`: {"a bc", "a+bc", "db://host:5432/x?password=a+bc&y=zzzz"},
 		`locals { a = sensitive("host=db password='a bc' user=name") }`:     {"a bc", "host=db password='a bc' user=name"},

@@ -17,7 +17,7 @@ import (
 const secret = "hunter2 \"a/b\"&<c>\n"
 
 func TestRedactorHidesEachSpelling(t *testing.T) {
-	redact := logging.Redactor([]string{"", "hunter2", secret})
+	redact := logging.Redactor([]string{"", "hunter2", "pw", secret})
 	asJSON, _ := json.Marshal(secret)
 	for text, want := range map[string]string{
 		"a " + secret + " b " + secret:  "a (sensitive) b (sensitive)",
@@ -27,6 +27,7 @@ func TestRedactorHidesEachSpelling(t *testing.T) {
 		"?k=" + url.QueryEscape(secret): "?k=(sensitive)",
 		"/" + url.PathEscape(secret):    "/(sensitive)",
 		"hunter2!":                      "(sensitive)!",
+		`pw: pwd, a\npw, a%20pw, apw`:   `(sensitive): pwd, a\n(sensitive), a%20(sensitive), apw`,
 		"hunter 2":                      "hunter 2",
 	} {
 		if got := redact(text); got != want {

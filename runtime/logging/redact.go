@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,9 @@ const (
 	hidden = "(sensitive)"
 	// shortestStump is how much of a secret that is cut short is recognised.
 	shortestStump = 12
+	// shortestWithin is the least of a secret that is hidden within a word, or
+	// little else would be left to read.
+	shortestWithin = 4
 )
 
 // Redactor returns a function that hides the secrets in a text: as they are,
@@ -33,7 +37,9 @@ func Redactor(secrets []string) func(string) string {
 	forms = slices.DeleteFunc(slices.Compact(forms), func(form string) bool { return form == "" })
 	var pairs []string
 	for _, form := range forms {
-		pairs = append(pairs, form, hidden)
+		if len(form) >= shortestWithin {
+			pairs = append(pairs, form, hidden)
+		}
 	}
 	for _, secret := range secrets {
 		for _, form := range withinBase64(secret) {
@@ -46,9 +52,37 @@ func Redactor(secrets []string) func(string) string {
 		for _, form := range forms {
 			if len(form) > shortestStump {
 				text = hideStumps(hideStumps(text, form, 0), form, len(form)-shortestStump)
+			} else if len(form) < shortestWithin {
+				text = hideWords(text, form)
 			}
 		}
 		return text
+	}
+}
+
+// wordBefore and wordAfter match where a word goes on. An escape such as \n or %20 ends one.
+var (
+	wordBefore = regexp.MustCompile(`\w$`)
+	escape     = regexp.MustCompile(`(\\\w|%[[:xdigit:]]{2})$`)
+	wordAfter  = regexp.MustCompile(`^\w`)
+)
+
+// hideWords hides the secret where it is not a part of a longer word.
+func hideWords(text, secret string) string {
+	var done strings.Builder
+	for from := 0; ; {
+		at := strings.Index(text[from:], secret)
+		if at < 0 {
+			return done.String() + text[from:]
+		}
+		start, end := from+at, from+at+len(secret)
+		if before := text[max(0, start-3):start]; wordAfter.MatchString(text[end:]) || wordBefore.MatchString(before) && !escape.MatchString(before) {
+			done.WriteString(text[from : start+1])
+			from = start + 1
+		} else {
+			done.WriteString(text[from:start] + hidden)
+			from = end
+		}
 	}
 }
 

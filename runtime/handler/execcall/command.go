@@ -10,11 +10,22 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 )
 
-var (
-	shellName      = regexp.MustCompile(`^(a|ba|da|k|z|fi|c|tc)?sh$`)
-	scriptOption   = regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)
-	negativeNumber = regexp.MustCompile(`^-[0-9]+(\.[0-9]+)?$`)
-)
+var negativeNumber = regexp.MustCompile(`^-[0-9]+(\.[0-9]+)?$`)
+
+// interpreter is a program that takes a script as an argument.
+type interpreter struct {
+	name *regexp.Regexp
+	// option stands before the script.
+	option *regexp.Regexp
+}
+
+var interpreters = []interpreter{
+	{regexp.MustCompile(`^((a|ba|da|k|z|fi|c|tc)?sh|(python|pypy)[0-9.]*)$`), regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)},
+	{regexp.MustCompile(`^(perl|ruby|lua|luajit|Rscript|osascript)[0-9.]*$`), regexp.MustCompile(`^-[a-zA-Z]*[eE]$`)},
+	{regexp.MustCompile(`^(node|nodejs|bun)$`), regexp.MustCompile(`^(-e|-p|-pe|--eval|--print)$`)},
+	{regexp.MustCompile(`^php[0-9.]*$`), regexp.MustCompile(`^-r$`)},
+	{regexp.MustCompile(`^(psql|mysql|mariadb)$`), regexp.MustCompile(`^(-c|-e|--command|--execute)$`)},
+}
 
 func fixed(word api.Template) bool { return len(word) == 1 }
 
@@ -24,17 +35,23 @@ func checkCommand(command []api.Template) error {
 	if len(command) == 0 || !fixed(command[0]) || command[0][0] == "" {
 		return api.Invalid("command", "write a list that starts with a fixed program, such as [\"convert\", body.name]")
 	}
-	shell, script := false, false
+	var option *regexp.Regexp
+	script := false
 	for _, word := range command {
 		switch {
 		case script && !fixed(word):
-			return api.Invalid("command", "the shell would run the message's text; pass it after the script, "+
+			return api.Invalid("command", "the message's text would be run as a script; pass it after the script, "+
 				"as in [\"sh\", \"-c\", \"echo \\\"$1\\\"\", \"sh\", body.name]")
 		case !fixed(word):
-		case shell && scriptOption.MatchString(word[0]):
+		case option != nil && option.MatchString(word[0]):
 			script = true
 		case !strings.HasPrefix(word[0], "-"):
-			shell, script = shell && !script || shellName.MatchString(filepath.Base(word[0])), false
+			if script {
+				option, script = nil, false
+			}
+			if i := slices.IndexFunc(interpreters, func(in interpreter) bool { return in.name.MatchString(filepath.Base(word[0])) }); i >= 0 {
+				option = interpreters[i].option
+			}
 		}
 	}
 	return nil

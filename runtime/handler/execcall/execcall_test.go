@@ -136,8 +136,11 @@ func TestLoadErrors(t *testing.T) {
 	}{
 		{nil, "a fixed program"},
 		{[]api.Template{{"./bin/", ""}}, "a fixed program"},
-		{[]api.Template{{"/bin/bash"}, {"-o"}, {"pipefail"}, {"-ec"}, part}, "the shell would run"},
-		{[]api.Template{{"env"}, {"sh"}, {"-c"}, {"--"}, part}, "the shell would run"},
+		{[]api.Template{{"/bin/bash"}, {"-o"}, {"pipefail"}, {"-ec"}, part}, "run as a script"},
+		{[]api.Template{{"/usr/bin/python3.11"}, {"-I"}, {"-c"}, part}, "run as a script"},
+		{[]api.Template{{"perl"}, {"-ne"}, part}, "run as a script"},
+		{[]api.Template{{"node"}, {"--eval"}, part}, "run as a script"},
+		{[]api.Template{{"env"}, {"sh"}, {"-c"}, {"--"}, part}, "run as a script"},
 		{[]api.Template{{"ls -l"}}, "the program alone"},
 	} {
 		_, err := Type().New(t.Context(), handlertest.Env(), handlertest.Config(Type().Component, given{"command": c.command}))
