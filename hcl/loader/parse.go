@@ -60,6 +60,7 @@ func (l *loader) parse(path string, private bool) *file {
 	}
 	source = bytes.ReplaceAll(bytes.TrimPrefix(source, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
 	source = bytes.ReplaceAll(source, []byte("\r"), []byte("\n")) // Or a comment would run on through such lines.
+	l.definition.Blank[path] = len(bytes.TrimSpace(source)) == 0
 	f := l.addFile(path, dir, source, private)
 	if !l.withinLimits(path, source) {
 		return nil

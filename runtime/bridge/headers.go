@@ -32,6 +32,8 @@ func fromClient(m *api.Message) (control.Outgoing, error) {
 		switch {
 		case strings.EqualFold(header.Name, idHeader):
 			own.ID = header.Value
+		case hasPrefix(header.Name, "Nats-Expected-Last-"):
+			return own, control.Errorf(control.ErrInvalid, "%s cannot be checked, as flowd keeps no sequences: use %s to drop repeats", header.Name, idHeader)
 		case hasPrefix(header.Name, "Nats-"):
 		case hasPrefix(header.Name, "Flowd-"):
 			options.Add(header.Name, header.Value)

@@ -43,8 +43,10 @@ func (e *Engine) Reload(context.Context) (changes control.Changes, err error) {
 // apply prepares, and then commits. After an error nothing has changed.
 func (e *Engine) apply(config Config) (control.Changes, error) {
 	e.secrets.Add(config.Definition.Secrets)
-	if isEmpty(config.Definition) && !isEmpty(e.Definition()) {
-		return control.Changes{}, errors.New("the files declare no destination, listener, source or trigger, as when one is emptied to be written anew")
+	for path, blank := range config.Definition.Blank {
+		if wasBlank, read := e.Definition().Blank[path]; blank && read && !wasBlank {
+			return control.Changes{}, fmt.Errorf("%s is empty, as when it is about to be written anew; to do without what it held, delete it or leave a comment in it", path)
+		}
 	}
 	if fixed := needRestart(e.Definition(), config.Definition); len(fixed) > 0 {
 		return control.Changes{}, fmt.Errorf("a change of %s needs a restart", strings.Join(fixed, ", "))
@@ -67,8 +69,6 @@ func (e *Engine) apply(config Config) (control.Changes, error) {
 	}
 	return c.summary(), nil
 }
-
-func isEmpty(d *model.Definition) bool { return len(d.Destinations)+len(d.Owners) == 0 }
 
 // stopLeaving gives the leaving owners as long as a shutdown would.
 func (c *change) stopLeaving() {

@@ -25,6 +25,8 @@ type Definition struct {
 	// Authorities has the digest of each file that a ca_file names, by its path
 	// as JSON. Unlike certificates, these are read only once.
 	Authorities map[string]Digest
+	// Blank says of each flow file and var-file whether it has only white space.
+	Blank map[string]bool
 	// Tests are read only for flowd test, and keep their order.
 	Tests []*Test
 }

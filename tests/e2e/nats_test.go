@@ -205,6 +205,8 @@ func TestNATSHeaders(t *testing.T) {
 	}
 	_, err = c.js.PublishMsg(t.Context(), &nats.Msg{Subject: "queue.orders", Header: nats.Header{"Flowd-Delay": {"soon"}}})
 	contains(t, fmt.Sprint(err), "code=400", "Flowd-Delay")
+	_, err = c.js.Publish(t.Context(), "queue.orders", nil, jetstream.WithExpectLastSequence(7))
+	contains(t, fmt.Sprint(err), "code=400", "cannot be checked")
 
 	// What a subscriber gets can be published again, and is then as it was.
 	d.Publish("topic.news", control.Outgoing{ID: "k2", CorrelationID: "c2", Priority: new(1), Headers: api.Headers{

@@ -241,7 +241,12 @@ func TestWhatAReloadRemovesWaitsAsAnOrphan(t *testing.T) {
 	reload(d, flow, "Added queue.in.")
 	sameLines(t, d.Drain("queue.in"), []string{"lent", "ready"})
 
-	refuseReload(t, d, "", "declare no destination")
+	d.Write("more.hcl", `queue "more" {}`)
+	reload(d, flow, "Added queue.more.")
+	d.Write("more.hcl", "\n")
+	refuseReload(t, d, flow, "more.hcl is empty")
+	d.Write("more.hcl", "# Nothing for now.")
+	reload(d, flow, "Removed queue.more.")
 	refuseReload(t, d, "queue \"in\" { priorities = true }\nflowd { max_message_size = \"1MiB\" }", "max_message_size", "priorities of queue.in", "needs a restart")
 	contains(t, d.Run("status"), "needs a restart")
 	reload(d, "queue \"in\" { max_messages = 1 }\nflowd { log_format = \"json\" }", "Changed queue.in. Removed queue.other.")
