@@ -18,6 +18,7 @@ import (
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/selector"
 	"github.com/flowd/flowd/runtime/source"
+	"github.com/flowd/flowd/runtime/source/httpsource"
 	"github.com/flowd/flowd/runtime/wheel"
 )
 
@@ -80,6 +81,7 @@ func (f *flows) read(ctx context.Context, options loader.Options) (err error) {
 		_, err := selector.Parse(text)
 		return err
 	}
+	known.Routes = httpsource.Routes
 	known.Plugin = func(declared *model.Plugin) (*api.Offer, error) { return f.launch(ctx, declared) }
 	f.definition, err = loader.Load(options)
 	return err

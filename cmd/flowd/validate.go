@@ -35,7 +35,7 @@ Plugins are started, to read their specs.`,
 			defer loaded.close()
 			d := loaded.definition
 			return result(cmd, verdict{Valid: true, Diagnostics: []loader.Diagnostic{}}, fmt.Sprintf("Valid: %s, %s, %s.",
-				plural(len(d.Destinations), "destination"), plural(len(d.Owners), "chain"), plural(len(d.Plugins), "plugin")))
+				plural(len(d.Destinations), "destination"), plural(len(d.Owners), "owner"), plural(len(d.Plugins), "plugin")))
 		},
 	}
 	variableFlags(cmd, &options)

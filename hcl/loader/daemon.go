@@ -40,6 +40,9 @@ func (l *loader) readBroker() {
 		l.readToken(b, "token", &broker.Token)
 		if broker.Listen != "" {
 			l.checkAddress(b, "listen", broker.Listen, "token", broker.Token)
+			if len(b.bad) == 0 && broker.Token == "" && l.definition.Daemon.APIToken != "" {
+				l.fail(b.at("listen"), "The API has a token, so listen needs one too", "A NATS client could read and send every message without it. Set token.")
+			}
 		}
 	})
 }

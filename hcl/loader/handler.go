@@ -46,6 +46,7 @@ func (l *loader) readHandler(block *hclsyntax.Block, in *scope) *model.Handler {
 		handler.Config, s = l.configure(b, component, true)
 		handler.Args, handler.Names = s.args, s.names
 		l.checkHandler(b, handler)
+		l.checkFrameLength(handler.Type, handler.Config, b)
 	}
 
 	s := l.decodeInto(handler, b, l.schema.handler, true)

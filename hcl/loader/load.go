@@ -64,6 +64,7 @@ type loader struct {
 	destinations map[model.Ref]destination
 	listeners    []listener
 	stdin        *model.Owner
+	ports        ports
 	// places has where each handler stands.
 	places map[*model.Handler]hcl.Range
 
@@ -120,7 +121,7 @@ func newLoader(options Options) *loader {
 	l := &loader{
 		catalogue:    options.Catalogue,
 		onRead:       options.OnRead,
-		definition:   model.Definition{Authorities: map[string]model.Digest{}},
+		definition:   model.Definition{Authorities: map[string]model.Digest{}, Blank: map[string]bool{}},
 		tests:        options.Tests,
 		schema:       newSchema(),
 		environ:      map[string]string{},
@@ -131,6 +132,7 @@ func newLoader(options Options) *loader {
 		triggers:     newTypes(model.KindTrigger, options.Catalogue.Triggers),
 		claimed:      map[string]claimant{},
 		places:       map[*model.Handler]hcl.Range{},
+		ports:        ports{tenants: map[string][]tenant{}, routes: map[string]*model.Owner{}},
 		hints:        map[string]string{},
 		results:      map[string]bool{},
 		destinations: map[model.Ref]destination{},

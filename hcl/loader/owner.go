@@ -1,8 +1,10 @@
 package loader
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -71,9 +73,28 @@ func (l *loader) readTrigger(d *declaration) {
 
 func (l *loader) readSource(d *declaration) { l.readTyped(d, l.sources, l.checkSource) }
 
+// hasCaller says whether a caller waits for the outcome of the owner's messages.
+func hasCaller(owner *model.Owner) bool {
+	return slices.Contains([]string{"http", "tcp", "udp"}, owner.Type)
+}
+
+// checkFrameLength reports a built-in component's fixed codec that no message could fit.
+func (l *loader) checkFrameLength(kind string, config api.Config, b *body) {
+	var given struct {
+		Codec struct{ Fixed struct{ Length api.Size } }
+	}
+	most := l.definition.Daemon.MaxMessageSize
+	if b.has("codec.length") && !strings.Contains(kind, ".") && json.Unmarshal(config.Fixed, &given) == nil && given.Codec.Fixed.Length > most {
+		l.fail(b.at("codec.length"), fmt.Sprintf("length is more than max_message_size, which is %s", most),
+			"Every frame would be refused. Raise max_message_size in the flowd block.")
+	}
+}
+
 func (l *loader) checkSource(source *model.Owner, b *body) {
-	switch source.Type {
-	case "http", "tcp", "udp":
+	l.checkFrameLength(source.Type, source.Config, b)
+	switch {
+	case hasCaller(source):
+		l.checkPort(source, b)
 		for _, name := range []string{"retry", "backoff", "dead_letter"} {
 			// Its groups have no caller.
 			if b.has(name) && !slices.ContainsFunc(source.Chain, aggregates) {
@@ -81,7 +102,7 @@ func (l *loader) checkSource(source *model.Owner, b *body) {
 					fmt.Sprintf("Its caller waits for the outcome, and is told of a failure. Send to a queue, and give %s to that queue's listener.", name))
 			}
 		}
-	case "stdin":
+	case source.Type == "stdin":
 		if source.Ref == "" {
 			return
 		}

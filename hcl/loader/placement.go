@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/flowd/flowd/runtime/model"
 )
@@ -25,14 +26,39 @@ func (l *loader) checkPlacements() {
 		triggers[owner.Ref] = owner.Type
 	}
 	reported := map[model.Position]bool{}
+	report := func(handler *model.Handler, summary, detail string) {
+		if summary != "" && !reported[handler.Pos] {
+			reported[handler.Pos] = true
+			l.fail(l.places[handler], summary, detail)
+		}
+	}
 	for _, owner := range l.definition.Owners {
 		model.Walk(owner.Handlers(), func(handler *model.Handler) {
-			if summary, detail := misplaced(handler, owner, triggers); summary != "" && !reported[handler.Pos] {
-				reported[handler.Pos] = true
-				l.fail(l.places[handler], summary, detail)
-			}
+			summary, detail := misplaced(handler, owner, triggers)
+			report(handler, summary, detail)
 		})
+		if !l.failed() { // A reply's to may be what is wrong.
+			checkAnswers(owner, report)
+		}
 	}
+}
+
+// checkAnswers reports the handlers that could only ever run for a message with
+// nobody to answer: a group, or what a file or a clock gave.
+func checkAnswers(owner *model.Owner, report func(handler *model.Handler, summary, detail string)) {
+	why, advice, nobody := "in "+string(owner.Ref)+", whose messages have no caller", "Give it a to, or use send.", owner.Chain
+	if i := slices.IndexFunc(owner.Chain, func(h *model.Handler) bool { return aggregates(h) && h.Condition == nil }); i >= 0 {
+		why, advice, nobody = "after aggregate, on a group, which has no caller", "Move it before aggregate.", owner.Chain[i+1:]
+	} else if !slices.Contains([]string{"file", "stdin", "cron", "timer"}, owner.Type) {
+		return
+	}
+	addressed := false // A plugin may give the message a reply_to.
+	model.Walk(nobody, func(handler *model.Handler) {
+		addressed = addressed || strings.Contains(handler.Type, ".")
+		if handler.Type == "reply" && len(handler.Names["to"]) == 0 && !addressed || handler.Type == "close" {
+			report(handler, handler.Type+" stands "+why, advice)
+		}
+	})
 }
 
 func misplaced(handler *model.Handler, owner *model.Owner, triggers map[model.Ref]string) (summary, detail string) {

@@ -13,4 +13,7 @@ type Catalogue struct {
 	// CheckSelector returns nil for a valid JMS selector. Its error may have a
 	// method Column() int, which counts characters from 1.
 	CheckSelector func(selector string) error
+	// Routes names the requests that an http source with valid settings
+	// answers. Sources on one address must have none in common.
+	Routes func(api.Config) []string
 }

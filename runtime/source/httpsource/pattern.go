@@ -88,7 +88,10 @@ func (p pattern) compare(other pattern) int {
 	return slices.CompareFunc(p, other, func(a, b segment) int { return cmp.Compare(a.kind, b.kind) })
 }
 
-// sameAs reports whether both match the same paths.
-func (p pattern) sameAs(other pattern) bool {
-	return slices.EqualFunc(p, other, func(a, b segment) bool { return a.kind == b.kind && (a.kind != literal || a.text == b.text) })
+// shape is the same for patterns that match the same paths.
+func (p pattern) shape() (text string) {
+	for _, part := range p {
+		text += "/" + [...]string{literal: url.PathEscape(part.text), oneSegment: "{}", allTheRest: "{...}"}[part.kind]
+	}
+	return text
 }

@@ -80,6 +80,16 @@ func Type() source.Type {
 	}
 }
 
+// Routes is model.Catalogue.Routes.
+func Routes(config api.Config) (routes []string) {
+	if r, err := newRoute(source.Env{}, config); err == nil {
+		for _, method := range r.Methods {
+			routes = append(routes, method+" "+r.shape)
+		}
+	}
+	return routes
+}
+
 // stopGrace is how long a stop waits for a client that is still sending or reading.
 const stopGrace = 5 * time.Second
 
@@ -88,6 +98,7 @@ type route struct {
 	settings
 	env      source.Env
 	pattern  pattern
+	shape    string
 	verifier *auth.Verifier
 	port     *port
 
@@ -117,7 +128,7 @@ func newRoute(env source.Env, config api.Config) (*route, error) {
 		given.Methods[i], _ = httpheader.Method(method)
 	}
 	pattern, err := parsePattern(given.Path)
-	return &route{settings: *given, env: env, pattern: pattern, verifier: given.Auth.Verifier()}, err
+	return &route{settings: *given, env: env, pattern: pattern, shape: pattern.shape(), verifier: given.Auth.Verifier()}, err
 }
 
 // Run takes requests until ctx ends, and then finishes those in flight.
@@ -174,7 +185,7 @@ func (r *route) leave(w http.ResponseWriter, in *run) {
 
 // clashes reports whether a request could be meant for either route.
 func (r *route) clashes(other *route) bool {
-	return r.pattern.sameAs(other.pattern) && slices.ContainsFunc(r.Methods, other.takes)
+	return r.shape == other.shape && slices.ContainsFunc(r.Methods, other.takes)
 }
 
 func (r *route) takes(method string) bool { return slices.Contains(r.Methods, method) }
