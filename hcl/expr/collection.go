@@ -16,6 +16,8 @@ type collection struct {
 	plain bool
 	// scale is the decimal places of a number that has no spelling.
 	scale uint8
+	// size and depth are noted by measure, before a constant is shared.
+	size uint32
 
 	keys  []string
 	items []Value
@@ -23,7 +25,8 @@ type collection struct {
 	// anyCase makes keys match without regard to case, as headers do.
 	anyCase bool
 	// set makes each element of a list its own key in a for expression.
-	set bool
+	set   bool
+	depth uint16
 	// doc is set, in place of the above, while the parts are still in a document.
 	doc *document
 	// prepared is the compiled form of a string argument, such as a pattern.

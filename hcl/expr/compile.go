@@ -97,6 +97,10 @@ func (c *compiler) finish(n *node, eval evaluator) *node {
 	}
 	v, err := eval(c.folder)
 	if err == nil {
+		_, _, err = measure(v)
+		err = n.locate(err)
+	}
+	if err == nil {
 		folded := constant(n.at, v)
 		folded.path = n.path
 		return folded

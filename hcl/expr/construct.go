@@ -16,7 +16,7 @@ func (c *compiler) list(e *hclsyntax.TupleConsExpr) *node {
 		if err != nil {
 			return Value{}, err
 		}
-		return List(items), n.locate(f.spend(len(items) * elementCost))
+		return List(items), n.locate(f.spendOnCollection(len(items)))
 	})
 }
 
@@ -47,7 +47,7 @@ func (c *compiler) object(e *hclsyntax.ObjectConsExpr) *node {
 			if err != nil {
 				return Value{}, err
 			}
-			return shape.withItems(items), n.locate(f.spend(len(items) * elementCost))
+			return shape.withItems(items), n.locate(f.spendOnCollection(len(items)))
 		})
 	}
 	return c.finish(n, func(f *frame) (Value, error) {
@@ -63,7 +63,7 @@ func (c *compiler) object(e *hclsyntax.ObjectConsExpr) *node {
 			}
 			object.put(name, v)
 		}
-		return object.asObject(), n.locate(f.spend(len(keys) * elementCost))
+		return object.asObject(), n.locate(f.spendOnCollection(len(keys)))
 	})
 }
 

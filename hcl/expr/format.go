@@ -38,6 +38,9 @@ type verb struct {
 }
 
 func parseFormat(spec string) (format, error) {
+	if len(spec) > maxPattern {
+		return format{}, &limitError{fmt.Sprintf("the spec is longer than %d KiB", maxPattern>>10)}
+	}
 	var parsed format
 	var text strings.Builder
 	next := 0

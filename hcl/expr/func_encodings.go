@@ -83,7 +83,7 @@ func decodeCSV(f *frame, args []Value) (Value, error) {
 		if errors.Is(err, io.EOF) {
 			return List(rows), nil
 		} else if err == nil {
-			err = f.spend(len(cells) * elementCost)
+			err = f.spendOnCollection(len(cells))
 		}
 		if err != nil {
 			return Value{}, err

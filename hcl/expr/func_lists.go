@@ -41,8 +41,8 @@ func listFunctions() []function {
 			return List(items), nil
 		}),
 		define("sort(list list) list", "Sorts strings by their bytes. Numbers become strings first; `toset` sorts them by value.",
-			func(_ *frame, args []Value) (Value, error) {
-				texts, err := mapValues(args[0].Elements(), Value.toText)
+			func(f *frame, args []Value) (Value, error) {
+				texts, err := f.textsOf(args[0].Elements())
 				slices.Sort(texts)
 				return stringList(texts), err
 			}),
@@ -108,7 +108,8 @@ func (f *frame) position(list *collection, wanted Value) (int, error) {
 		index.searches++
 	}
 	if index == nil || index.searches <= searchesBeforeIndex {
-		return slices.IndexFunc(list.items, func(item Value) bool { return equal(item, wanted) }), f.spend(len(list.items))
+		i := slices.IndexFunc(list.items, func(item Value) bool { return f.equal(item, wanted) })
+		return i, f.spend(0)
 	}
 	if index.positions == nil {
 		index.positions = make(map[string]int, len(list.items))
@@ -168,13 +169,16 @@ func checkBounds(start, end int64, length int) error {
 	return nil
 }
 
-func chunkList(_ *frame, args []Value) (Value, error) {
+func chunkList(f *frame, args []Value) (Value, error) {
 	items, size := args[0].Elements(), args[1].n
 	if size < 0 {
 		return Value{}, errors.New("the size is negative")
 	}
 	if size == 0 || size > int64(len(items)) {
 		size = int64(max(len(items), 1))
+	}
+	if err := f.spend(len(items) / int(size) * collectionCost); err != nil {
+		return Value{}, err
 	}
 	var chunks []Value
 	for chunk := range slices.Chunk(items, int(size)) {

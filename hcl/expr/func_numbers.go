@@ -81,7 +81,7 @@ func extreme(direction int) implementation {
 	}
 }
 
-func sum(_ *frame, args []Value) (Value, error) {
+func sum(f *frame, args []Value) (Value, error) {
 	items, total := args[0].Elements(), Int(0)
 	if len(items) == 0 {
 		return Value{}, errors.New("the list is empty; for 0 in that case, use sum(concat([0], list))")
@@ -90,6 +90,9 @@ func sum(_ *frame, args []Value) (Value, error) {
 		number, err := item.toNumber()
 		if err == nil {
 			total, err = add(total, number)
+		}
+		if err == nil {
+			err = f.spendOnNumber(total)
 		}
 		if err != nil {
 			return Value{}, atElement(i, err)
@@ -114,7 +117,7 @@ func approximately(op decimalOp) decimalOp {
 	}
 }
 
-func pow(_ *frame, args []Value) (Value, error) {
+func pow(f *frame, args []Value) (Value, error) {
 	base, power := args[0], args[1]
 	switch {
 	case isZero(power):
@@ -128,10 +131,12 @@ func pow(_ *frame, args []Value) (Value, error) {
 			return exact, nil
 		}
 	}
+	f.spent += seriesCost // The call checks the limit.
 	return compute(approximately((*apd.Context).Pow), divisionDigits, base, power)
 }
 
-func logarithm(_ *frame, args []Value) (Value, error) {
+func logarithm(f *frame, args []Value) (Value, error) {
+	f.spent += seriesCost // The call checks the limit.
 	return compute(approximately(func(c *apd.Context, result, number, base *apd.Decimal) (apd.Condition, error) {
 		if number.Sign() <= 0 || base.Sign() <= 0 || base.Cmp(apd.New(1, 0)) == 0 {
 			return apd.InvalidOperation, errNotReal

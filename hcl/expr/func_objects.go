@@ -29,12 +29,12 @@ func objectFunctions() []function {
 				return Value{}, &missingError{"the object", args[0], args[1]}
 			}).with(selects),
 		define("merge(objects ...any) object", "Combines objects, skipping nulls. A key keeps its first place and takes its last value.", merge).with(selects),
-		define("zipmap(keys list, values list) object", "Pairs keys with values.", func(_ *frame, args []Value) (Value, error) {
+		define("zipmap(keys list, values list) object", "Pairs keys with values.", func(f *frame, args []Value) (Value, error) {
 			keys, values := args[0].Elements(), args[1].Elements()
 			if len(keys) != len(values) {
 				return Value{}, unequalLengths(keys, values)
 			}
-			names, err := mapValues(keys, Value.toText)
+			names, err := f.textsOf(keys)
 			return Object(names, values), err
 		}),
 		define("transpose(object object) object", "Swaps the keys and values of an object of lists of strings.", transpose),
@@ -44,7 +44,7 @@ func objectFunctions() []function {
 func sortedKeys(object *collection) []string { return slices.Sorted(slices.Values(object.keys)) }
 
 func merge(f *frame, args []Value) (Value, error) {
-	objects, size, anyHeaders := make([]*collection, 0, 4), 0, false
+	objects, size, headerKeys := make([]*collection, 0, 4), 0, 0
 	for _, v := range args {
 		if v.Kind() == KindNull {
 			continue
@@ -53,9 +53,16 @@ func merge(f *frame, args []Value) (Value, error) {
 			return Value{}, mismatch("an object", v)
 		}
 		object := v.open()
-		objects, size, anyHeaders = append(objects, object), size+len(object.keys), anyHeaders || object.anyCase
+		if objects, size = append(objects, object), size+len(object.keys); object.anyCase {
+			headerKeys += len(object.keys)
+		}
 	}
-	if err := f.spend(size * elementCost); err != nil {
+	anyHeaders := headerKeys > 0
+	cost := size * elementCost
+	if anyHeaders { // Each of their names is compared with each other key.
+		cost += size * (len(objects) + headerKeys)
+	}
+	if err := f.spend(cost); err != nil {
 		return Value{}, err
 	}
 	merged := newObject(size)
@@ -85,7 +92,7 @@ func transpose(f *frame, args []Value) (Value, error) {
 		if err != nil {
 			return Value{}, err
 		}
-		texts, err := mapValues(list.Elements(), Value.toText)
+		texts, err := f.textsOf(list.Elements())
 		if err == nil {
 			err = f.spend(len(texts) * elementCost)
 		}

@@ -9,8 +9,18 @@ import (
 	"strings"
 )
 
-// maxPattern bounds the bytes of a regular expression.
+// maxPattern bounds the bytes of a format spec, and of a regular expression
+// with its repeats written out.
 const maxPattern = 64 << 10
+
+var errLargePattern = &limitError{fmt.Sprintf("the pattern is longer than %d KiB, with its repeats written out", maxPattern>>10)}
+
+// pattern is a regular expression, and about how many steps it may take for
+// each byte of a text.
+type pattern struct {
+	*regexp.Regexp
+	steps int
+}
 
 func patternFunctions() []function {
 	return []function{
@@ -22,18 +32,41 @@ func patternFunctions() []function {
 	}
 }
 
-func compileRegexp(text string) (*regexp.Regexp, error) {
+func compileRegexp(text string) (*pattern, error) {
 	if len(text) > maxPattern {
-		return nil, &limitError{fmt.Sprintf("the pattern is longer than %d KiB", maxPattern>>10)}
+		return nil, errLargePattern
 	}
-	pattern, err := regexp.Compile(text)
+	tree, err := syntax.Parse(text, syntax.Perl)
 	if bad, ok := errors.AsType[*syntax.Error](err); ok {
 		return nil, fmt.Errorf("not a regular expression: %s in %s", bad.Code, quote(bad.Expr))
+	} else if err != nil {
+		return nil, err
 	}
-	return pattern, err
+	// Each step copies the bounds of all the groups.
+	steps := countSteps(tree) * (1 + tree.MaxCap()/32)
+	if steps > maxPattern {
+		return nil, errLargePattern
+	}
+	compiled, err := regexp.Compile(text)
+	return &pattern{compiled, steps}, err
 }
 
-func compilePattern(text string) (*regexp.Regexp, error) {
+func countSteps(tree *syntax.Regexp) (steps int) {
+	for _, part := range tree.Sub {
+		steps += countSteps(part)
+	}
+	if tree.Op == syntax.OpLiteral {
+		return len(tree.Rune)
+	}
+	return max(steps, 1) * max(tree.Min, tree.Max, 1)
+}
+
+// spendMatching counts a search before it starts, since none can be stopped.
+func (f *frame) spendMatching(p *pattern, text string) error {
+	return f.spend(p.steps * len(text) / 8)
+}
+
+func compilePattern(text string) (*pattern, error) {
 	pattern, err := compileRegexp(text)
 	if err != nil {
 		return nil, err
@@ -45,7 +78,7 @@ func compilePattern(text string) (*regexp.Regexp, error) {
 }
 
 // compileSearch gives nil for a search that is plain text.
-func compileSearch(text string) (*regexp.Regexp, error) {
+func compileSearch(text string) (*pattern, error) {
 	if len(text) < 2 || text[0] != '/' || text[len(text)-1] != '/' {
 		return nil, nil
 	}
@@ -54,8 +87,11 @@ func compileSearch(text string) (*regexp.Regexp, error) {
 
 var errNoMatch = errors.New("the pattern does not match; to test for a match, use can(regex(…))")
 
-func firstMatch(_ *frame, args []Value) (Value, error) {
-	pattern, text := prepared[*regexp.Regexp](args[0]), args[1].text
+func firstMatch(f *frame, args []Value) (Value, error) {
+	pattern, text := prepared[*pattern](args[0]), args[1].text
+	if err := f.spendMatching(pattern, text); err != nil {
+		return Value{}, err
+	}
 	bounds := pattern.FindStringSubmatchIndex(text)
 	if bounds == nil {
 		return Value{}, errNoMatch
@@ -64,14 +100,17 @@ func firstMatch(_ *frame, args []Value) (Value, error) {
 }
 
 // findAll refuses to hold more matches than an evaluation may build.
-func findAll(f *frame, pattern *regexp.Regexp, text string) ([][]int, error) {
-	cost := 2 * elementCost * (1 + pattern.NumSubexp())
+func findAll(f *frame, pattern *pattern, text string) ([][]int, error) {
+	if err := f.spendMatching(pattern, text); err != nil {
+		return nil, err
+	}
+	cost := collectionCost + elementCost*pattern.NumSubexp()
 	matches := pattern.FindAllStringSubmatchIndex(text, maxWork/cost+1)
 	return matches, f.spend(len(matches) * cost)
 }
 
 func allMatches(f *frame, args []Value) (Value, error) {
-	pattern, text := prepared[*regexp.Regexp](args[0]), args[1].text
+	pattern, text := prepared[*pattern](args[0]), args[1].text
 	matches, err := findAll(f, pattern, text)
 	if err != nil {
 		return Value{}, err
@@ -83,7 +122,7 @@ func allMatches(f *frame, args []Value) (Value, error) {
 	return List(items), nil
 }
 
-func matchValue(pattern *regexp.Regexp, text string, bounds []int) Value {
+func matchValue(pattern *pattern, text string, bounds []int) Value {
 	names := pattern.SubexpNames()[1:]
 	if len(names) == 0 {
 		return String(text[bounds[0]:bounds[1]])
@@ -101,7 +140,7 @@ func matchValue(pattern *regexp.Regexp, text string, bounds []int) Value {
 }
 
 func replace(f *frame, args []Value) (Value, error) {
-	text, pattern, replacement := args[0].text, prepared[*regexp.Regexp](args[1]), args[2].text
+	text, pattern, replacement := args[0].text, prepared[*pattern](args[1]), args[2].text
 	if pattern == nil {
 		return replaceText(text, args[1].text, replacement)
 	}

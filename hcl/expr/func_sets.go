@@ -29,7 +29,7 @@ func appendIdentity(f *frame, out []byte, v Value) ([]byte, error) {
 		if reduced, err := add(v, Int(0)); err == nil {
 			v = reduced
 		}
-		return append(appendNumber(out, v), ' '), nil
+		return append(appendNumber(out, v), ' '), f.spendOnNumber(v)
 	case KindList, KindObject:
 		parts := v.open()
 		items, opener := parts.items, byte('[')
@@ -124,7 +124,7 @@ func product(f *frame, args []Value) (Value, error) {
 	if count > maxRange {
 		return Value{}, errTooLong
 	}
-	if err := f.spend(count * len(lists) * elementCost); err != nil {
+	if err := f.spend(count * (collectionCost + len(lists)*elementCost)); err != nil {
 		return Value{}, err
 	}
 	rows := make([]Value, count)

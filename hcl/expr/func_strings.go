@@ -21,7 +21,7 @@ func stringFunctions() []function {
 			ofText(func(text string) string { return strings.TrimRight(text, "\r\n") })),
 		define("basename(path string) string", "Gives the last part of a path.", ofText(filepath.Base)),
 		define("dirname(path string) string", "Gives all but the last part of a path.", ofText(filepath.Dir)),
-		define("trim(text string, characters string) string", "Removes any of the characters from both ends.", ofTexts(strings.Trim, String)),
+		define("trim(text string, characters string) string", "Removes any of the characters from both ends.", trim),
 		define("trimprefix(text string, prefix string) string", "Removes the prefix, if the text starts with it.", ofTexts(strings.TrimPrefix, String)),
 		define("trimsuffix(text string, suffix string) string", "Removes the suffix, if the text ends with it.", ofTexts(strings.TrimSuffix, String)),
 		define("startswith(text string, prefix string) bool", "Tells whether the text starts with the prefix.", ofTexts(strings.HasPrefix, Bool)).with(selects),
@@ -52,6 +52,15 @@ func ofText(apply func(string) string) implementation {
 
 func ofTexts[T any](apply func(a, b string) T, wrap func(T) Value) implementation {
 	return func(_ *frame, args []Value) (Value, error) { return wrap(apply(args[0].text, args[1].text)), nil }
+}
+
+func trim(f *frame, args []Value) (Value, error) {
+	text, characters := args[0].text, args[1].text
+	// Each character may be looked for among all of them.
+	if err := f.spend(len(text) * (len(characters) / 64)); err != nil {
+		return Value{}, err
+	}
+	return String(strings.Trim(text, characters)), nil
 }
 
 // keepingBytes makes apply pass over bytes that are not UTF-8, which the

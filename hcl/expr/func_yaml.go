@@ -15,9 +15,38 @@ const maxYAML = 8 << 20
 
 var errLargeYAML = &limitError{fmt.Sprintf("YAML is limited to %d MiB", maxYAML>>20)}
 
+// spendOnYAML counts the library's nodes before it makes them: there is about
+// one for each mark that can start or part values.
+func (f *frame) spendOnYAML(text string) error {
+	const nodeCost = 400
+	marks := 0
+	for _, mark := range []string{",", ":", "-", "?", "[", "{"} {
+		marks += strings.Count(text, mark)
+	}
+	return f.spend(marks * nodeCost)
+}
+
+// cappedText takes no more than YAML may have. Indents make deep YAML far
+// longer than its JSON.
+type cappedText struct {
+	text []byte
+	full bool
+}
+
+func (c *cappedText) Write(p []byte) (int, error) {
+	if c.full = c.full || len(c.text)+len(p) > maxYAML; c.full {
+		return 0, errLargeYAML
+	}
+	c.text = append(c.text, p...)
+	return len(p), nil
+}
+
 func decodeYAML(f *frame, args []Value) (Value, error) {
 	if len(args[0].text) > maxYAML {
 		return Value{}, errLargeYAML
+	}
+	if err := f.spendOnYAML(args[0].text); err != nil {
+		return Value{}, err
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(args[0].text))
 	var root yaml.Node
@@ -41,6 +70,9 @@ func fromYAML(f *frame, n *yaml.Node, depth int) (Value, error) {
 	case yaml.AliasNode:
 		return fromYAML(f, n.Alias, depth+1)
 	case yaml.ScalarNode:
+		if err := f.spend(len(n.Value)); err != nil { // An alias reads it again.
+			return Value{}, err
+		}
 		return yamlScalar(n)
 	}
 	if err := f.spend(2 * elementCost * (1 + len(n.Content))); err != nil {
@@ -108,7 +140,7 @@ func yamlScalar(n *yaml.Node) (Value, error) {
 	return String(n.Value), nil
 }
 
-func encodeYAML(_ *frame, args []Value) (Value, error) {
+func encodeYAML(f *frame, args []Value) (Value, error) {
 	// Writing JSON first refuses what is too large, or not text.
 	encoded, err := args[0].JSON()
 	if err != nil {
@@ -117,12 +149,18 @@ func encodeYAML(_ *frame, args []Value) (Value, error) {
 	if len(encoded) > maxYAML {
 		return Value{}, errLargeYAML
 	}
-	var out strings.Builder
+	if err := f.spendOnYAML(asString(encoded)); err != nil {
+		return Value{}, err
+	}
+	var out cappedText
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
 	err = errors.Join(encoder.Encode(toYAML(args[0])), encoder.Close())
-	return String(out.String()), err
+	if out.full {
+		return Value{}, errLargeYAML
+	}
+	return String(asString(out.text)), err
 }
 
 func toYAML(v Value) *yaml.Node {

@@ -102,6 +102,40 @@ func TestLimitsRefuse(t *testing.T) {
 	`)
 }
 
+// Each of these would take minutes or gigabytes, from a small payload.
+func TestWorkIsCountedWhereItIsDone(t *testing.T) {
+	const tooMuch = "error: does too much for one message"
+	// This leaves little of the limit, so that each case soon meets it.
+	const nearlyAll = `can(regex("^b{1000}", headers.filler))`
+	scope := withBody(`{"n": 1e990, "list": [` + strings.Repeat("1,", 999) + `1], "text": "` + strings.Repeat("é", 10_000) + `"}`)
+	scope.Message.Headers = api.Headers{{Name: "filler", Value: strings.Repeat("a", 4_280_000)}}
+	check(t, "what is left", outcome(t, "["+nearlyAll+", length([for x in body.list : x + 1])]", scope), "[false,1000]")
+	for _, source := range []string{
+		`[for x in body.list : body.n + x]`,
+		`sum([for x in body.list : body.n])`,
+		`distinct([for x in body.list : body.n])`,
+		`[for x in body.list : log(x + 1, 3)]`,
+		`[for x in body.list : pow(x + 1, 0.5)]`,
+		`[for x in body.list : body.list == body.list]`,
+		`[for x in body.list : contains([body.list], body.list)]`,
+		`{ for x in body.list : body.text => x... }`,
+		`sort([for x in body.list : body.text])`,
+		`zipmap([for x in body.list : body.text], body.list)`,
+		`trim(body.text, body.text)`,
+		`regexall("é{1000}x", body.text)`,
+		`yamlencode([for i in range(9) : body.list])`,
+		`yamldecode(jsonencode([for i in range(9) : body.list]))`,
+		`[for i in range(15) : chunklist(body.list, 1)]`,
+		`merge([for x in body.list : headers]...)`,
+	} {
+		check(t, source, outcome(t, "["+nearlyAll+", "+source+"]", scope), tooMuch)
+	}
+	checkAll(t, withBody(strings.Repeat("[a-z]{1000}", 66)), `regex(text, "") ⇒ error: longer than 64 KiB, with its repeats written out`)
+	checkAll(t, withBody(strings.Repeat("%[1]d", 14_000)), `format(text, 1) ⇒ error: the spec is longer than 64 KiB`)
+	checkAll(t, withBody(strings.Repeat(`{"a":`, 900)+"["+strings.Repeat("1,", 5000)+"1]"+strings.Repeat("}", 900)),
+		`yamlencode(body) ⇒ error: YAML is limited to 8 MiB`)
+}
+
 func TestFunctionsAreDocumented(t *testing.T) {
 	signature, seen := regexp.MustCompile(`^[a-z0-9]+\(.*\) [a-z]+$`), map[string]bool{}
 	for _, fn := range expr.Functions() {

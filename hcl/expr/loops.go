@@ -117,6 +117,9 @@ func (l *forLoop) step(f *frame, out *collection) error {
 		return nil
 	}
 	key, err := as(f, l.key, Value.toText)
+	if err == nil {
+		err = l.locate(f.spend(len(key) / 4))
+	}
 	switch {
 	case err != nil:
 		return err

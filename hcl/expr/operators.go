@@ -70,7 +70,8 @@ func (c *compiler) binary(e *hclsyntax.BinaryOpExpr) *node {
 			if err != nil {
 				return b, err
 			}
-			return Bool(equal(a, b) == want), nil
+			same := f.equal(a, b)
+			return Bool(same == want), n.locate(f.spend(0))
 		})
 	}
 	expect(n, left, Value.toNumber)
@@ -90,6 +91,9 @@ func (c *compiler) binary(e *hclsyntax.BinaryOpExpr) *node {
 			return b, err
 		}
 		result, err := apply(a, b)
+		if err == nil && result.text != "" {
+			err = f.spendOnNumber(result)
+		}
 		return result, n.locate(err)
 	})
 }

@@ -39,6 +39,8 @@ type Env struct {
 	OnCall func(args []Value, result Value)
 	// OnRead, if set, is told of each file before file() reads it.
 	OnRead func(path string)
+	// OnWork, if set, is told how much work the constants took, in about bytes built.
+	OnWork func(spent int)
 }
 
 // Program is a compiled expression. It is safe for concurrent use.
@@ -55,6 +57,9 @@ type Program struct {
 func Compile(e hcl.Expression, env *Env) (*Program, hcl.Diagnostics) {
 	c := &compiler{env: env, folder: &frame{load: env}}
 	root := c.compile(e)
+	if env.OnWork != nil {
+		env.OnWork(c.folder.spent)
+	}
 	for _, failure := range root.failures {
 		c.report(*failure.at, "Invalid expression", "%s.", sentence(failure.err.Error()))
 	}

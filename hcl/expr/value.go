@@ -197,8 +197,11 @@ func (v Value) toBool() (bool, error) {
 }
 
 // equal compares numbers by value, and objects without regard to key order.
-func equal(a, b Value) bool {
-	switch {
+// It counts its work, and gives up at the limit: the caller must check for that.
+func (f *frame) equal(a, b Value) bool {
+	switch f.spent += 1 + min(len(a.text), len(b.text))/32; {
+	case f.spent > maxWork:
+		return false
 	case a.isText() && b.isText():
 		return a.text == b.text
 	case a.Kind() != b.Kind():
@@ -210,20 +213,25 @@ func equal(a, b Value) bool {
 		}
 		return order == 0
 	case a.Kind() == KindList:
-		return slices.EqualFunc(a.Elements(), b.Elements(), equal)
+		return slices.EqualFunc(a.Elements(), b.Elements(), f.equalParts)
 	case a.Kind() == KindObject:
 		left, right := a.open(), b.open()
 		if len(left.keys) != len(right.keys) {
 			return false
 		}
 		for i, key := range left.keys {
-			if j := right.find(key); j < 0 || !equal(left.items[i], right.items[j]) {
+			if j := right.find(key); j < 0 || !f.equalParts(left.items[i], right.items[j]) {
 				return false
 			}
 		}
 		return true
 	}
 	return a.n == b.n
+}
+
+func (f *frame) equalParts(a, b Value) bool {
+	f.spent += stepCost / 2
+	return f.equal(a, b)
 }
 
 // asString and asBytes share memory, which is safe because neither payloads

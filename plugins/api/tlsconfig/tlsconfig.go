@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"io"
 	"log/slog"
 	"os"
 
@@ -126,10 +127,20 @@ func loadAuthorities(setting, file string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
-func readPEM(setting, file string) ([]byte, error) {
-	text, err := os.ReadFile(file)
+// maxPEM is many times a system's whole bundle of authorities.
+const maxPEM api.Size = 16 << 20
+
+func readPEM(setting, path string) ([]byte, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, &api.SettingError{Name: setting, Err: err}
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, int64(maxPEM)+1))
+	if err != nil {
+		return nil, &api.SettingError{Name: setting, Err: err}
+	} else if len(text) > int(maxPEM) {
+		return nil, api.Invalid(setting, "%s is larger than %s, which no PEM file may be", path, maxPEM)
 	}
 	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
 }
