@@ -23,7 +23,7 @@ var activeMQJava = javaPeer{
 // activeMQ is much the slowest, so it gets fewer messages: still enough for
 // the JVM's warming up to be a small part.
 func activeMQ(run runner) contender {
-	return contender{name: activeMQName, run: run, scale: 0.2, needs: activeMQJava.missing}
+	return contender{name: activeMQName, run: run, scale: 0.06, needs: activeMQJava.missing}
 }
 
 func (t *trial) compileHop() error { return activeMQJava.compile(t, "Hop.java", hopJava) }

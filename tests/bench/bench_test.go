@@ -3,6 +3,8 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"encoding/xml"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -92,4 +94,36 @@ func FuzzReadAnswer(f *testing.F) {
 			t.Errorf("%q passed as a success", answer)
 		}
 	})
+}
+
+func TestAWorkloadIsJudgedByThePeersOfTheOneBefore(t *testing.T) {
+	chosen, err := choose(workloads(), "plugin-python")
+	if err != nil || len(chosen) != 2 {
+		t.Fatalf("got %d workloads, %v", len(chosen), err)
+	}
+	var all report
+	all.add(chosen[0], []result{{flowdName, figures{rate: 900}}, {bentoUnsynced, figures{rate: 100}}})
+	all.add(chosen[1], []result{{flowdName, figures{rate: 90}}})
+	if got := all.verdicts[1]; !strings.Contains(got, "0.90×\tMISSED") {
+		t.Errorf("the verdict is %q", got)
+	}
+}
+
+func TestTheChartShowsWhatWasMeasured(t *testing.T) {
+	results := map[string][]result{}
+	for _, group := range charted {
+		if _, err := drawChart(results, ""); err == nil {
+			t.Errorf("it was drawn without %s", group.workload)
+		}
+		results[group.workload] = []result{{flowdName, figures{rate: 12_345}}, {"A & B", figures{rate: 49_380}}}
+	}
+	svg, err := drawChart(results, "2 cores")
+	if err := errors.Join(err, xml.Unmarshal([]byte(svg), new(struct{}))); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{">12,300<", ">49,400<", `width="105"`, `width="420"`} {
+		if strings.Count(svg, want) != len(charted) {
+			t.Errorf("each group should have %s:\n%s", want, svg)
+		}
+	}
 }

@@ -44,10 +44,11 @@ func bento(run runner) contender {
 	}}
 }
 
-// bentos returns Bento with and without syncing. Being slower, it gets fewer messages.
-func bentos(run func(synced bool) runner) []contender {
-	unsynced, synced := bento(run(false)), bento(run(true))
-	unsynced.scale, synced.name, synced.scale = 0.4, bentoSynced, 0.1
+// bentos returns Bento without and with syncing. Being slower, it gets a share
+// of the messages: enough for some seconds.
+func bentos(run func(synced bool) runner, unsyncedShare, syncedShare float64) []contender {
+	unsynced, synced := bento(run(false)).given(unsyncedShare), bento(run(true)).given(syncedShare)
+	synced.name = bentoSynced
 	return []contender{unsynced, synced}
 }
 

@@ -35,6 +35,8 @@ type system struct {
 	// workers, if set, lets flowd prepare a batch while the server has another.
 	// Bento always has many in flight, and so keeps no order either.
 	workers int
+	// scale is that of its workloads.
+	scale float64
 	// output and input are Bento's, and finish follows its write to JetStream.
 	output, input, finish string
 }
@@ -46,10 +48,13 @@ func connectorWorkloads() (all []workload) {
 	for _, s := range []system{kafkaSystem, rabbitSystem, mqttSystem, postgresSystem} {
 		add := func(direction, about string, fill bool, flowd, peer, bare serverRun) {
 			synced := bento(s.around(fill, peer))
-			synced.name, synced.scale = bentoSynced, 0.4
+			// On the way in Bento syncs each message, and is far slower than the server.
+			if synced.name = bentoSynced; fill {
+				synced.scale = 0.04 / s.scale
+			}
 			synced.needs = func(given settings) string { return cmp.Or(bento(nil).needs(given), s.needs(given)) }
 			all = append(all, workload{
-				name: s.plugin + "-" + direction, about: about, scale: 0.4, flowd: s.around(fill, flowd), needs: s.needs,
+				name: s.plugin + "-" + direction, about: about, scale: s.scale, flowd: s.around(fill, flowd), needs: s.needs,
 				peers: []contender{synced, {name: bareName, run: s.around(fill, bare), needs: s.needs}}, targets: targets,
 			})
 		}
@@ -132,7 +137,7 @@ func (s system) bareIn(t *trial, address string) (figures, error) {
 const (
 	connectorBlock = "plugin %q {\n  config { %s }\n}\n"
 	exportFlow     = "queue \"in\" {}\nlistener \"export\" {\n  from = queue.in\n  auto_start = false\n  concurrency = %d\n  %s\n}\n"
-	importFlow     = "queue \"out\" {}\n%s\n  auto_start = false\n  handler \"send\" { to = queue.out }\n}\n"
+	importFlow     = outputFlow + "%s\n  auto_start = false\n  handler \"send\" { to = queue.out }\n}\n"
 )
 
 func at(address, text string) string {

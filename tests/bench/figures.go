@@ -23,6 +23,9 @@ const (
 	idleMemory
 	idleCPU
 	readyTime
+	// messageCPU leaves out plugins, and the benchmark's own clients.
+	messageCPU
+	totalTime
 )
 
 func (m metric) describe() (name, unit string) {
@@ -31,6 +34,7 @@ func (m metric) describe() (name, unit string) {
 		medianLatency: {"median", " µs"}, tailLatency: {"99th percentile", " µs"},
 		peakMemory: {"peak memory", " MB"}, idleMemory: {"memory", " MB"},
 		idleCPU: {"CPU", "% of a core"}, readyTime: {"start to ready", " ms"},
+		messageCPU: {"server's CPU time", " µs a message"}, totalTime: {"time", " ms"},
 	}
 	return all[m][0], all[m][1]
 }

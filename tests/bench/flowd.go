@@ -1,18 +1,13 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"io"
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/httpapi/client"
-	"github.com/flowd/flowd/runtime/httpapi/wire"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/tests/servers"
 )
@@ -99,7 +94,7 @@ func (t *trial) restarted(flow string, to model.Ref, envelope func(id int) contr
 
 // work starts owners, and times count messages: until left finds nothing left to do.
 func (d *daemon) work(count int, left func(control.Status) int64, owners ...model.Ref) (figures, error) {
-	began := time.Now()
+	finish := d.meter()
 	for _, owner := range owners {
 		if err := d.api.Start(d.trial.ctx, owner); err != nil {
 			return nil, d.explain(err)
@@ -112,47 +107,22 @@ func (d *daemon) work(count int, left func(control.Status) int64, owners ...mode
 	if err != nil {
 		return nil, err
 	}
-	return throughput(count, began, d.process)
+	return finish(count)
 }
 
-// check takes all that is in queue.out, and checks one batch while the next comes.
+// outputFlow is the queue that a run fills, and what empties it afterwards.
+const outputFlow = `queue "out" {}
+listener "check" {
+  from       = queue.out
+  auto_start = false
+  handler "file" { path = "out.jsonl" }
+}
+`
+
+// check checks all that is in the queue of outputFlow.
 func (d *daemon) check(c *checker) error {
-	group, ctx := errgroup.WithContext(d.trial.ctx)
-	batches, due := make(chan []wire.Delivery), c.missing
-	group.Go(func() error {
-		defer close(batches)
-		for {
-			// While orders are due, an empty answer must not be just a slow one.
-			request := control.Receive{From: "queue.out", Max: 5000}
-			if due > 0 {
-				request.Wait = 5 * time.Second
-			}
-			batch, err := d.api.Receive(ctx, request)
-			if len(batch) == 0 {
-				return err
-			}
-			select {
-			case batches <- batch:
-				due -= len(batch)
-			case <-ctx.Done():
-				return nil
-			}
-		}
-	})
-	group.Go(func() error {
-		for batch := range batches {
-			receipts := make([]string, len(batch))
-			for i, message := range batch {
-				if err := c.see([]byte(message.Payload())); err != nil {
-					return err
-				}
-				receipts[i] = message.Receipt
-			}
-			if err := d.api.Ack(ctx, receipts); err != nil {
-				return fmt.Errorf("acknowledging the output: %w", err)
-			}
-		}
-		return nil
-	})
-	return d.explain(cmp.Or(group.Wait(), c.finish()))
+	if _, err := d.work(c.missing, func(status control.Status) int64 { return status.Queues["out"].Depth }, "listener.check"); err != nil {
+		return err
+	}
+	return d.explain(c.file(d.trial.path("out.jsonl")))
 }

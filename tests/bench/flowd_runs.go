@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -33,11 +34,10 @@ type hop struct {
 	scraped bool
 }
 
-const hopFlow = `%s
+const hopFlow = outputFlow + `%s
 queue "in" {
   %s
 }
-queue "out" {}
 listener "hop" {
   from       = queue.in
   auto_start = false
@@ -137,7 +137,7 @@ func fileToFile(t *trial) (figures, error) {
 
 func postToAPI(connections int) runner {
 	return func(t *trial) (figures, error) {
-		d, err := t.startFlowd("queue \"out\" {}\n", nil)
+		d, err := t.startFlowd(outputFlow, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -145,8 +145,7 @@ func postToAPI(connections int) runner {
 	}
 }
 
-const sourceFlow = `queue "out" {}
-source "http" "in" {
+const sourceFlow = outputFlow + `source "http" "in" {
   listen = %q
   path   = "/orders"
   handler "send" { to = queue.out }
@@ -182,23 +181,28 @@ listener "print" {
 }
 `
 
-// idle watches a new daemon do nothing for a while.
+// idle has a new daemon print one order, and then watches it do nothing.
 func idle(window time.Duration) runner {
 	return func(t *trial) (figures, error) {
-		d, err := t.startFlowd(printFlow, nil)
+		var printed bytes.Buffer
+		d, err := t.startFlowd(printFlow, &printed)
 		if err != nil {
 			return nil, err
 		}
-		measured, err := idleFigures(d.process)
-		before, beforeErr := d.cpuTime()
-		select {
-		case <-time.After(window):
-		case <-d.exited:
+		if _, err := d.api.Publish(t.ctx, "queue.in", control.Outgoing{Body: newOrder(0).json()}); err != nil {
+			return nil, d.explain(err)
 		}
+		time.Sleep(2 * settle)
+		before, beforeErr := d.cpuTime()
+		time.Sleep(window)
 		after, afterErr := d.cpuTime()
-		measured[idleCPU] = 100 * (after - before).Seconds() / window.Seconds()
-		measured[readyTime] = d.readyAfter.Seconds() * 1e3
-		return measured, d.explain(errors.Join(err, beforeErr, afterErr))
+		resident, err := memory(residentNow, d.process)
+		if err := errors.Join(err, beforeErr, afterErr, d.stop()); err != nil {
+			return nil, d.explain(err)
+		}
+		return figures{
+			idleMemory: resident, idleCPU: 100 * (after - before).Seconds() / window.Seconds(), readyTime: d.readyAfter.Seconds() * 1e3,
+		}, newChecker(1, unchanged, nil).lines(&printed)
 	}
 }
 

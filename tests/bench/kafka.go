@@ -11,7 +11,7 @@ import (
 
 // kafkaSystem is kfake, in this process, with four partitions.
 var kafkaSystem = system{
-	plugin: "kafka",
+	plugin: "kafka", scale: 0.4,
 	start: func(context.Context) (*servers.Server, error) {
 		server, err := servers.Kafka(kfake.SeedTopics(4, "orders"))
 		return server.Server, err

@@ -2,7 +2,7 @@
 // beside the peers that are present. It checks every output, and says whether
 // each target is met. workloads.go lists what is measured. It needs Linux.
 //
-//	go run ./tests/bench -flowd bin/flowd [-bento PATH] [-only hop,file] [-n N] [-runs R] [-keep]
+//	go run ./tests/bench -flowd bin/flowd [-bento PATH] [-only hop,file] [-n N] [-runs R] [-chart FILE] [-keep]
 //	go run ./tests/bench sweep -flowd bin/flowd [-only PATTERN] [-samples FILE] [-keep]
 //
 // The second form times each part of flowd at three sizes; see sweep.go.
@@ -31,9 +31,9 @@ import (
 const fullCount = 500_000
 
 type settings struct {
-	flowd, bento, only, dir string
-	count, runs             int
-	keep                    bool
+	flowd, bento, only, dir, chart string
+	count, runs                    int
+	keep, peers                    bool
 }
 
 func main() {
@@ -63,7 +63,9 @@ func dispatch(ctx context.Context, args []string) error {
 	s.declareFlags("the workloads to run, with commas between their `names`")
 	flag.StringVar(&s.bento, "bento", "", "a Bento `binary` with its io, pure, nats, kafka, amqp09, mqtt and sql components")
 	flag.IntVar(&s.count, "n", fullCount, "the messages of a hop; other workloads scale with it")
-	flag.IntVar(&s.runs, "runs", 1, "how many runs to take the median of")
+	flag.IntVar(&s.runs, "runs", 1, "how many runs to take the median of, at least")
+	flag.BoolVar(&s.peers, "peers", true, "measure the peers too")
+	flag.StringVar(&s.chart, "chart", "", "write the README's chart to this SVG `file`")
 	flag.Parse()
 	if s.count < 1 || s.runs < 1 || flag.NArg() > 0 {
 		return errors.New("-n and -runs must be at least 1, and there are no other arguments; see -help")
@@ -117,6 +119,7 @@ func benchmark(ctx context.Context, s settings) error {
 func compare(ctx context.Context, s settings, chosen []workload, machine string) error {
 	var all report
 	var failures []error
+	began := time.Now()
 	for _, w := range chosen {
 		measured, err := measure(ctx, s, w, &all)
 		if ctx.Err() != nil {
@@ -125,11 +128,14 @@ func compare(ctx context.Context, s settings, chosen []workload, machine string)
 		all.add(w, measured)
 		failures = append(failures, err)
 	}
-	fmt.Printf("\n%s; runs of each, for the median: %d\n\n", machine, s.runs)
+	fmt.Printf("\n%s; medians of %d or more runs; %s in all\n\n", machine, s.runs, time.Since(began).Round(time.Second))
 	if s.count < fullCount {
 		all.note(fmt.Sprintf("The targets are meant for -n %d or more.", fullCount))
 	}
-	return errors.Join(append(failures, all.print(os.Stdout), ctx.Err())...)
+	if err := errors.Join(append(failures, all.print(os.Stdout), ctx.Err())...); err != nil || s.chart == "" {
+		return err
+	}
+	return writeChart(s.chart, all.results, machine)
 }
 
 // locate makes a program's path absolute, as each run has its own folder.
@@ -143,7 +149,7 @@ func locate(program *string) (err error) {
 	return err
 }
 
-// choose returns the named workloads, and the plain hop if one is judged by it.
+// choose returns the named workloads, and those that they are judged by.
 func choose(all []workload, only string) ([]workload, error) {
 	if only == "" {
 		return all, nil
@@ -161,6 +167,7 @@ func choose(all []workload, only string) ([]workload, error) {
 		if slices.ContainsFunc(all[i].targets, func(t target) bool { return t.of == plainHop }) {
 			names = append(names, plainHop)
 		}
+		names = append(names, all[i].peersOf)
 	}
 	return slices.DeleteFunc(all, func(w workload) bool { return !slices.Contains(names, w.name) }), nil
 }
@@ -168,19 +175,24 @@ func choose(all []workload, only string) ([]workload, error) {
 // measure runs flowd and the peers in turns, so that a change in the machine's
 // speed falls on all alike. One whose run fails has no result.
 func measure(ctx context.Context, s settings, w workload, all *report) (results []result, err error) {
-	contenders := slices.DeleteFunc(append([]contender{{name: flowdName, run: w.flowd, needs: w.needs}}, w.peers...), func(c contender) bool {
+	contenders := []contender{{name: flowdName, run: w.flowd, needs: w.needs, runs: w.runs}}
+	if s.peers {
+		contenders = append(contenders, w.peers...)
+	}
+	contenders = slices.DeleteFunc(contenders, func(c contender) bool {
 		hint := c.missing(s)
 		all.note(hint)
 		return hint != ""
 	})
 	runs, failed := make([][]figures, len(contenders)), make([]error, len(contenders))
-	for run := range s.runs {
+	for run := range max(s.runs, w.runs) {
 		for i, c := range contenders {
-			if failed[i] != nil || ctx.Err() != nil {
+			if run >= max(s.runs, c.runs) || failed[i] != nil || ctx.Err() != nil {
 				continue
 			}
 			label := fmt.Sprintf("%s, %s, run %d", w.name, c.name, run+1)
 			count := max(1, int(float64(s.count)*cmp.Or(w.scale, 1)*cmp.Or(c.scale, 1)))
+			began := time.Now()
 			measured, err := runTrial(ctx, s, label, count, c.run)
 			// What this run left unwritten must not slow the next one.
 			syscall.Sync()
@@ -189,7 +201,7 @@ func measure(ctx context.Context, s settings, w workload, all *report) (results 
 				fmt.Fprintf(os.Stderr, "%s: failed\n", label)
 				continue
 			}
-			fmt.Fprintf(os.Stderr, "%s: %s\n", label, measured)
+			fmt.Fprintf(os.Stderr, "%s (%s): %s\n", label, time.Since(began).Round(time.Second), measured)
 			runs[i] = append(runs[i], measured)
 		}
 	}

@@ -14,10 +14,10 @@ const scrapeInterval = 250 * time.Millisecond
 func metricsCost() workload {
 	const unmeasured = "flowd, metrics off"
 	return workload{
-		name: "metrics", about: "the hop, scraped four times a second",
+		name: "metrics", about: "the hop, scraped four times a second", runs: closeCall,
 		flowd:   hop{listener: mapping, scraped: true}.run,
-		peers:   []contender{{name: unmeasured, run: hop{blocks: "flowd { metrics = false }", listener: mapping}.run}},
-		targets: []target{{metric: rate, least: 0.95, of: unmeasured}},
+		peers:   []contender{{name: unmeasured, runs: closeCall, run: hop{blocks: "flowd { metrics = false }", listener: mapping}.run}},
+		targets: []target{{metric: messageCPU, most: 1.05, of: unmeasured}},
 	}
 }
 

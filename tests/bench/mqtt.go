@@ -15,7 +15,7 @@ import (
 
 // mqttSystem is Mosquitto, with a session "bench" that holds the orders at QoS 1.
 var mqttSystem = system{
-	plugin: "mqtt", program: &servers.MosquittoProgram,
+	plugin: "mqtt", scale: 0.3, program: &servers.MosquittoProgram,
 	start: func(ctx context.Context) (*servers.Server, error) {
 		server, err := servers.Mosquitto(servers.Options{})
 		if err != nil {

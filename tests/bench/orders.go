@@ -170,11 +170,13 @@ func (c *checker) lines(r io.Reader) error {
 }
 
 // checkMappedFile checks that a file holds the mapping of count orders.
-func checkMappedFile(path string, count int) error {
+func checkMappedFile(path string, count int) error { return newChecker(count, mapped, nil).file(path) }
+
+func (c *checker) file(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return newChecker(count, mapped, nil).lines(file)
+	return c.lines(file)
 }

@@ -15,7 +15,7 @@ const postgresBatch = 4096
 
 // postgresSystem is a table that is filled by INSERT, and emptied as an outbox.
 var postgresSystem = system{
-	plugin: "postgres", program: &servers.PostgresProgram,
+	plugin: "postgres", scale: 0.4, program: &servers.PostgresProgram,
 	start: func(ctx context.Context) (*servers.Server, error) {
 		server, err := servers.Postgres(servers.Options{})
 		if err != nil {

@@ -14,7 +14,7 @@ const rabbitWindow = 1000
 
 // rabbitSystem is a durable classic queue, with persistent messages.
 var rabbitSystem = system{
-	plugin: "amqp", program: &servers.RabbitMQProgram,
+	plugin: "amqp", scale: 0.12, program: &servers.RabbitMQProgram,
 	start: func(context.Context) (*servers.Server, error) {
 		server, err := servers.RabbitMQ(servers.Options{})
 		if err != nil {

@@ -17,8 +17,16 @@ type contender struct {
 	run  runner
 	// scale is its share of the workload's messages; 0 is 1.
 	scale float64
+	// runs is how many to take the median of, unless -runs asks for more.
+	runs int
 	// needs, if set, says how to get what the contender lacks, or "".
 	needs func(settings) string
+}
+
+// given returns the contender with that share of the messages.
+func (c contender) given(share float64) contender {
+	c.scale = share
+	return c
 }
 
 func (c contender) missing(s settings) string {
@@ -44,9 +52,18 @@ type result struct {
 	figures   figures
 }
 
+func byContender(results []result) map[string]figures {
+	by := map[string]figures{}
+	for _, result := range results {
+		by[result.contender] = result.figures
+	}
+	return by
+}
+
 // report gathers the results, and judges them.
 type report struct {
-	hop                   figures
+	// results are by workload. flowd's comes first.
+	results               map[string][]result
 	rows, verdicts, notes []string
 }
 
@@ -57,15 +74,18 @@ func (r *report) note(text string) {
 }
 
 func (r *report) add(w workload, results []result) {
-	by := map[string]figures{}
-	for _, result := range results {
-		by[result.contender] = result.figures
+	for _, lent := range r.results[w.peersOf] {
+		if lent.contender != flowdName {
+			results = append(results, lent)
+		}
 	}
+	if r.results == nil {
+		r.results = map[string][]result{}
+	}
+	r.results[w.name] = results
+	by := byContender(results)
+	by[plainHop] = byContender(r.results[plainHop])[flowdName]
 	own := by[flowdName]
-	if w.name == plainHop {
-		r.hop = own
-	}
-	by[plainHop] = r.hop
 
 	for _, result := range results {
 		rest := maps.Clone(result.figures)
@@ -80,7 +100,7 @@ func (r *report) add(w workload, results []result) {
 		}
 		against, label := result.figures, "it"
 		if result.contender == flowdName {
-			against, label = r.hop, "the hop"
+			against, label = by[plainHop], "the hop"
 		}
 		ratio := "-"
 		if own[rate] > 0 && against[rate] > 0 {

@@ -100,11 +100,11 @@ func echoing(connections, depth int) echoLoad {
 			if err := drive(conns, times[:len(times)/2], exchanger); err != nil {
 				return err
 			}
-			began := time.Now()
+			finish := server.meter()
 			if err := drive(conns, times, exchanger); err != nil {
 				return err
 			}
-			measured, err = throughput(len(times)*depth, began, server)
+			measured, err = finish(len(times) * depth)
 			return err
 		})
 		if err != nil {

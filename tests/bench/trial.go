@@ -195,6 +195,18 @@ func throughput(count int, began time.Time, processes ...*process) (figures, err
 	return figures{messages: float64(count), rate: float64(count) / elapsed.Seconds(), peakMemory: peak}, err
 }
 
+// meter starts to time the process. finish is throughput, with its CPU time.
+func (p *process) meter() (finish func(count int) (figures, error)) {
+	before, beforeErr := p.cpuTime()
+	began := time.Now()
+	return func(count int) (figures, error) {
+		after, afterErr := p.cpuTime()
+		measured, err := throughput(count, began, p)
+		measured[messageCPU] = (after - before).Seconds() * 1e6 / float64(count)
+		return measured, errors.Join(err, beforeErr, afterErr)
+	}
+}
+
 // settle is how long a program is left alone before it counts as idle.
 const settle = 2 * time.Second
 
