@@ -42,6 +42,7 @@ func rootCommand() *cobra.Command {
 		purgeCommand(),
 		receiveCommand(),
 		reloadCommand(),
+		repairCommand(),
 		restoreCommand(),
 		runCommand(),
 		scheduleCommand(),

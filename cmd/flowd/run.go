@@ -105,7 +105,7 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer r.monitor.close()
-	broker, err := server.Start(server.Options{Dir: daemon.DataDir, Log: log})
+	broker, err := server.Start(server.Options{Dir: daemon.DataDir, Log: log, Check: refuseDamage(daemon.DataDir)})
 	if err != nil {
 		return err
 	}

@@ -1,42 +1,118 @@
 package server
 
 import (
+
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/flowd/flowd/runtime/broker"
 )
 
-// disk says when the data folder's disk is nearly full. A write that fails
-// for lack of space breaks its stream until a restart, so new work is refused
-// early, while what is stored can still be worked off.
+// reserveFile only takes up space, which flowd gives itself back when the disk
+// has no other. That is enough to start, and to work off or purge what is stored.
+const reserveFile = "reserve"
+
+// What is left of a disk at each step of its filling. On one of under 1 GiB
+// they are the shares that measure says.
+const (
+	// nearlyFull refuses new work. At half of it no backlog may grow.
+	nearlyFull = 256 << 20
+	// margin is kept for checkpoints and trimming. The reserve is twice that.
+	margin = 4 << 20
+	// fewInodes is nearlyFull for a disk that is running out of files.
+	fewInodes = 64
+)
+
+// disk says how full the data folder's disk is. A write that fails makes the
+// store fail, so work is refused early, while what is stored can be worked off.
 type disk struct {
 	dir string
+	log *slog.Logger
+	// unreserved says to keep no reserve.
+	unreserved bool
 
 	mu      sync.Mutex
-	checked time.Time
+	fresh   time.Time // until when verdict and space hold
 	verdict error
+	space   broker.Space
+	// reserved says that the reserve is whole. If not, it is made after retry.
+	reserved bool
+	retry    time.Time
 }
 
 func (d *disk) room() error {
-	const (
-		interval = 20 * time.Millisecond
-		reserve  = 256 << 20 // or a quarter of a small disk
-	)
+	_, err := d.look()
+	return err
+}
+
+func (d *disk) look() (broker.Space, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if time.Since(d.checked) < interval {
-		return d.verdict
+	if time.Until(d.fresh) > 0 {
+		return d.space, d.verdict
 	}
-	d.checked, d.verdict = time.Now(), nil
+	before := d.verdict
+	d.space, d.verdict = d.measure()
+	if before == nil && d.verdict != nil {
+		d.log.Warn("refusing new messages", "error", d.verdict)
+	} else if before != nil && d.verdict == nil {
+		d.log.Info("the disk has room again")
+	}
+	if d.fresh = time.Now().Add(20 * time.Millisecond); d.space.Free < nearlyFull {
+		d.fresh = time.Now().Add(time.Millisecond)
+	}
+	return d.space, d.verdict
+}
+
+func (d *disk) measure() (broker.Space, error) {
 	var stats syscall.Statfs_t
 	if err := syscall.Statfs(d.dir, &stats); err != nil {
-		d.verdict = fmt.Errorf("the data folder %s is not usable: %w", d.dir, err)
-		return d.verdict
+		return broker.Space{Tight: true}, fmt.Errorf("the data folder %s is not usable: %w", d.dir, err)
 	}
-	free, total := stats.Bavail*uint64(stats.Bsize), stats.Blocks*uint64(stats.Bsize)
-	if free < min(reserve, total/4) {
-		d.verdict = fmt.Errorf("the disk of the data folder is nearly full, with %d MiB free", free>>20)
+	free, total := int64(stats.Bavail)*int64(stats.Bsize), int64(stats.Blocks)*int64(stats.Bsize)
+	limit, kept := min(nearlyFull, total/4), min(margin, total/16)
+	space := broker.Space{Free: free - kept, Tight: free < limit/2}
+	switch path := filepath.Join(d.dir, reserveFile); {
+	case total == 0: // The file system does not say.
+		return broker.Space{Free: 1 << 62}, nil
+	case free < kept:
+		if d.reserved = false; os.Remove(path) == nil {
+			return d.measure()
+		}
+	case free > limit+2*kept && !d.reserved && !d.unreserved && time.Now().After(d.retry):
+		if d.reserved = fill(path, 2*kept) == nil; !d.reserved {
+			_, d.retry = os.Remove(path), time.Now().Add(time.Minute)
+		}
 	}
-	return d.verdict
+	if free < limit {
+		return space, fmt.Errorf("the disk of the data folder is nearly full, with %d MiB free", free>>20)
+	}
+	if stats.Files > 0 && stats.Ffree < fewInodes {
+		return space, fmt.Errorf("the disk of the data folder is nearly full, with room for %d more files", stats.Ffree)
+	}
+	return space, nil
+}
+
+// fill sees to it that a file has that size, even on a disk that compresses.
+func fill(path string, size int64) error {
+	if info, err := os.Stat(path); err == nil && info.Size() == size {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	noise := make([]byte, 128<<10)
+	_, _ = rand.Read(noise) // It never fails.
+	for ; size > 0 && err == nil; size -= int64(len(noise)) {
+		_, err = file.Write(noise[:min(size, int64(len(noise)))])
+	}
+	return errors.Join(err, file.Close())
 }

@@ -11,21 +11,32 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
+
+	"github.com/flowd/flowd/embedded/jetstream"
 )
 
 // FormatVersion is the version of what flowd keeps in a data folder. It goes
 // up whenever an older flowd could misread a folder, and backup.Version with it.
 const FormatVersion = 1
 
-const lockFile = "lock"
+const (
+	lockFile = "lock"
+	// formatFile gets its name after the first append, so a folder that has it
+	// and no records has lost them.
+	formatFile = "format"
+	// pending ends the name of a file that is yet to get its own.
+	pending = ".new"
+)
 
 // What a data folder has with no store in it, and what a store adds.
 var (
 	bareEntries  = []string{lockFile, restoringFile, "lost+found"}
-	storeEntries = []string{"jetstream", unfinishedFolder, "format", "format.new"}
+	storeEntries = []string{"jetstream", unfinishedFolder, formatFile, formatFile + pending, reserveFile}
 )
 
-// claimFolder makes the data folder if need be, locks it, and checks its format.
+// claimFolder makes the data folder if need be, locks it, and sees that no
+// restore or repair is half done.
 func claimFolder(dir string) (*flock.Flock, error) {
 	lock, err := lockFolder(dir)
 	if err != nil {
@@ -34,7 +45,7 @@ func claimFolder(dir string) (*flock.Flock, error) {
 	if exists(filepath.Join(dir, restoringFile)) {
 		err = fmt.Errorf("a restore into the data folder %s did not finish: run flowd restore again", dir)
 	} else {
-		err = prepareFolder(dir)
+		err = finishRepair(dir)
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
@@ -44,7 +55,7 @@ func claimFolder(dir string) (*flock.Flock, error) {
 
 func lockFolder(dir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot make the data folder: %w", err)
+		return nil, fmt.Errorf("cannot make the data folder: %w: choose another with --data-dir", err)
 	}
 	lock := flock.New(filepath.Join(dir, lockFile))
 	locked, err := lock.TryLock()
@@ -57,11 +68,11 @@ func lockFolder(dir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-func prepareFolder(dir string) error {
-	if err := checkFormat(dir); err != nil {
-		return err
+func checkWritable(dir string) error {
+	if err := unix.Access(dir, unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot write to the data folder %s (%w): mount it for writing and run flowd as its owner, or choose another folder with --data-dir", dir, err)
 	}
-	return keepPrivate(dir)
+	return nil
 }
 
 // keepPrivate closes the store to other users, however the folder was made or
@@ -73,7 +84,7 @@ func keepPrivate(dir string) error {
 	}
 	entries, err := os.ReadDir(dir)
 	foreign := func(entry fs.DirEntry) bool {
-		return !slices.Contains(slices.Concat(bareEntries, storeEntries), entry.Name())
+		return !slices.Contains(slices.Concat(bareEntries, storeEntries), entry.Name()) && !strings.HasPrefix(entry.Name(), asidePrefix)
 	}
 	if err == nil && !slices.ContainsFunc(entries, foreign) {
 		_ = os.Chmod(dir, 0o700) // The root of a volume may belong to someone else.
@@ -81,43 +92,60 @@ func keepPrivate(dir string) error {
 	return nil
 }
 
-func checkFormat(dir string) error {
-	path := filepath.Join(dir, "format")
+func holdsStore(dir string) bool {
+	return exists(filepath.Join(streamsFolder(dir), jetstream.StreamName("flowd.state")))
+}
+
+// checkFormat says whether the folder has been written to, and what is wrong
+// with its format file. It refuses a folder that is not this flowd's to use.
+func checkFormat(dir string) (used bool, fault string, err error) {
+	path := filepath.Join(dir, formatFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Stat(filepath.Join(dir, "jetstream")); err == nil {
-			return fmt.Errorf("the data folder %s holds a store but no file named format, so it is not flowd's: choose another folder with --data-dir", dir)
+		if exists(path+pending) || !exists(filepath.Join(dir, "jetstream")) {
+			return false, "", nil
 		}
-		return stampFormat(path)
+		if holdsStore(dir) {
+			return true, "the file named format is missing", nil
+		}
+		return false, "", fmt.Errorf("the data folder %s holds a store but no file named format, so it is not flowd's: choose another folder with --data-dir", dir)
 	}
 	if err != nil {
-		return err
+		return false, "", err
 	}
 	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || version < 1 {
-		return fmt.Errorf("%s should hold the data folder's format version, but holds %.20q", path, text)
+		fault = fmt.Sprintf("%s should hold the data folder's format version, but holds %.20q", path, text)
+		if holdsStore(dir) {
+			return true, fault, nil
+		}
+		return false, "", errors.New(fault)
 	}
 	if version > FormatVersion {
-		return fmt.Errorf("the data folder %s has format %d, and this flowd reads up to %d: upgrade flowd", dir, version, FormatVersion)
+		return false, "", fmt.Errorf("the data folder %s has format %d, and this flowd reads up to %d: upgrade flowd", dir, version, FormatVersion)
 	}
-	return nil
+	return true, "", nil
 }
 
-// stampFormat writes the file whole or not at all, and syncs the folder's own
-// entry too, as it may be new.
-func stampFormat(path string) error {
-	if err := os.WriteFile(path+".new", fmt.Appendln(nil, FormatVersion), 0o600); err != nil {
-		return err
-	}
-	if err := syncPath(path + ".new"); err != nil {
-		return err
-	}
-	if err := os.Rename(path+".new", path); err != nil {
-		return err
-	}
-	dir := filepath.Dir(path)
+// prepareFormat syncs the folder's own entry too, as it may be new.
+func prepareFormat(dir string) error {
 	_ = syncPath(filepath.Join(dir, "..")) // It need not be readable.
-	return syncPath(dir)
+	return prepareFile(filepath.Join(dir, formatFile), fmt.Appendln(nil, FormatVersion))
+}
+
+// prepareFile and commitFile write a file whole or not at all.
+func prepareFile(path string, text []byte) error {
+	if err := os.WriteFile(path+pending, text, 0o600); err != nil {
+		return err
+	}
+	return errors.Join(syncPath(path+pending), syncPath(filepath.Dir(path)))
+}
+
+func commitFile(path string) error {
+	if err := os.Rename(path+pending, path); err != nil {
+		return err
+	}
+	return syncPath(filepath.Dir(path))
 }
 
 func syncPath(path string) error {

@@ -1,19 +1,30 @@
 package server
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
-	"sync"
 )
 
-// logger passes the NATS server's warnings and errors on, and keeps the first
-// fatal one: the server has no other way to report that it could not start.
-type logger struct {
-	log *slog.Logger
+// failedWrite matches what the server logs when it gives up on a stream, or on
+// all. Its group is the cause.
+var failedWrite = regexp.MustCompile(`(?:failed to store a msg on stream '.*?'|[Cc]ritical write error|disabling JetStream): (.*)`)
 
-	once  sync.Once
-	fatal chan error
+// logger passes the NATS server's warnings and errors on. The server has no
+// other way to report that it could not start, or write.
+type logger struct {
+	log  *slog.Logger
+	fail context.CancelCauseFunc
+}
+
+func (l *logger) pass(level slog.Level, text string) {
+	if match := failedWrite.FindStringSubmatch(text); match != nil {
+		l.fail(errors.New(match[1]))
+	}
+	l.log.Log(context.Background(), level, text)
 }
 
 func (l *logger) Noticef(format string, args ...any) {
@@ -23,14 +34,14 @@ func (l *logger) Noticef(format string, args ...any) {
 func (l *logger) Warnf(format string, args ...any) {
 	// max_message_size is the limit that users choose, and not the server's.
 	if !strings.HasPrefix(format, "Maximum payloads over") {
-		l.log.Warn(fmt.Sprintf(format, args...))
+		l.pass(slog.LevelWarn, fmt.Sprintf(format, args...))
 	}
 }
 
-func (l *logger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+func (l *logger) Errorf(format string, args ...any) {
+	l.pass(slog.LevelError, fmt.Sprintf(format, args...))
+}
+
+func (l *logger) Fatalf(format string, args ...any) { l.fail(fmt.Errorf(format, args...)) }
 func (l *logger) Debugf(string, ...any)             {}
 func (l *logger) Tracef(string, ...any)             {}
-
-func (l *logger) Fatalf(format string, args ...any) {
-	l.once.Do(func() { l.fatal <- fmt.Errorf(format, args...) })
-}

@@ -38,10 +38,7 @@ func Restore(options Options, fill func(broker.Broker) error) (err error) {
 		return err
 	}
 	s := new(Server)
-	if err = prepareFolder(dir); err == nil {
-		err = s.start(options)
-	}
-	if err == nil {
+	if err = s.start(options); err == nil {
 		err = fill(s)
 	}
 	if s.stop(); err != nil {

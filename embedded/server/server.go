@@ -3,11 +3,14 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -22,12 +25,21 @@ import (
 type Options struct {
 	Dir string
 	Log *slog.Logger
+	// Check, if set, is shown what the folder holds before anything touches it,
+	// and refuses the start with an error. A file's fault refuses it anyway.
+	Check func(broker.Remains) error
+	// Reopening says that the folder has been in use. If it is empty now, its
+	// volume has gone.
+	Reopening bool
+
+	unreserved bool
 }
 
 // Server is the embedded broker.
 type Server struct {
 	broker.Broker
 	lock *flock.Flock
+	disk *disk
 	nats *server.Server
 	// connections are the store's.
 	connections jetstream.Connections
@@ -35,6 +47,12 @@ type Server struct {
 
 // Start opens the data folder, and returns once its streams are recovered.
 func Start(options Options) (*Server, error) {
+	if options.Reopening && !exists(filepath.Join(options.Dir, formatFile)) && !holdsStore(options.Dir) {
+		return nil, fmt.Errorf("the data folder %s has gone", options.Dir)
+	}
+	if err := checkWritable(options.Dir); err != nil {
+		return nil, err
+	}
 	lock, err := claimFolder(options.Dir)
 	if err != nil {
 		return nil, err
@@ -46,8 +64,40 @@ func Start(options Options) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) start(options Options) (err error) {
-	if err := clearUnfinished(options.Dir); err != nil {
+// prepare checks the folder, and then clears what a crash left in it.
+func (s *Server) prepare(options Options) (*survey, error) {
+	dir := options.Dir
+	found, err := surveyFolder(dir)
+	if err == nil && options.Check != nil {
+		err = options.Check(found.Remains)
+	}
+	if err == nil {
+		err = found.fault()
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.disk = &disk{dir: dir, log: options.Log, unreserved: options.unreserved}
+	_ = s.disk.room() // It frees the reserve if that is needed.
+	if !found.Used {
+		if err := prepareFormat(dir); err != nil {
+			return nil, err
+		}
+	}
+	for _, stream := range found.streams {
+		if stream.Torn {
+			options.Log.Warn("dropping a write that was cut off", "stream", stream.Name)
+		}
+		if err := stream.settle(); err != nil {
+			return nil, err
+		}
+	}
+	return found, errors.Join(keepPrivate(dir), clearUnfinished(dir))
+}
+
+func (s *Server) start(options Options) error {
+	found, err := s.prepare(options)
+	if err != nil {
 		return err
 	}
 	settings := &server.Options{
@@ -67,13 +117,10 @@ func (s *Server) start(options Options) (err error) {
 	if s.nats, err = server.NewServer(settings); err != nil {
 		return err
 	}
-	log := &logger{log: options.Log.With("part", "broker"), fatal: make(chan error, 1)}
-	s.nats.SetLogger(log, false, false)
-	s.nats.Start()
-	select {
-	case err := <-log.fatal:
-		return err
-	default:
+	failed, fail := context.WithCancelCause(context.Background())
+	s.nats.SetLogger(&logger{log: options.Log.With("part", "broker"), fail: fail}, false, false)
+	if s.nats.Start(); failed.Err() != nil {
+		return context.Cause(failed)
 	}
 	// A stream that cannot be recovered is only a warning to Start.
 	if err := s.health(); err != nil {
@@ -86,9 +133,27 @@ func (s *Server) start(options Options) (err error) {
 			return err
 		}
 	}
-	streams, err := jetstream.New(s.connections, (&disk{dir: options.Dir}).room)
-	s.Broker = noting{Broker: streams, dir: options.Dir}
+	streams, err := jetstream.New(s.connections, s.disk.room)
+	if err != nil {
+		return err
+	}
+	stamp := func() error { return nil }
+	if !found.Used {
+		stamp = sync.OnceValue(func() error { return commitFile(filepath.Join(options.Dir, formatFile)) })
+	}
+	s.Broker = &watched{Broker: noting{Broker: streams, dir: options.Dir}, disk: s.disk, failed: failed, stamp: stamp}
+	// Nor does the server say so if it could not list its streams.
+	names, err := s.Streams(failed)
+	if err == nil && len(names) != len(found.Streams) {
+		err = fmt.Errorf("the broker could open only %d of its %d streams", len(names), len(found.Streams))
+	}
 	return err
+}
+
+// Space implements broker.Gauge.
+func (s *Server) Space() broker.Space {
+	space, _ := s.disk.look()
+	return space
 }
 
 // health asks the server, which gives itself a millisecond to see that it has

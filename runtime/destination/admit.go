@@ -21,7 +21,7 @@ type Cycle struct {
 	Replies map[model.Ref]bool
 }
 
-func (c *Cycle) includes(send Send) bool {
+func (c *Cycle) includes(send *Send) bool {
 	return c != nil && (c.Sends[send.To.Ref] || send.Rank == Closing && c.Replies[send.To.Ref])
 }
 
@@ -46,12 +46,14 @@ func (s *Send) repeats() bool {
 // destination does not make another get repeats.
 func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error) {
 	var load reservation
+	var disk diskShare
 	for ; n < len(parcels); n++ {
 		var needed reservation
-		for _, send := range parcels[n].Sends {
+		for i := range parcels[n].Sends {
+			send := &parcels[n].Sends[i]
 			d := send.To
-			if p.FromOutside && !send.Forced && (send.Log != nil || d != nil && d.settings.Load().Persistent) {
-				if err := p.set.store.Room(); err != nil && !send.repeats() {
+			if !send.Forced && (send.Log != nil || d != nil && d.settings.Load().Persistent) {
+				if err := disk.take(p, send); err != nil && !send.repeats() {
 					return n, reserved, control.Errorf(control.ErrFull, "%w", err)
 				}
 			}

@@ -24,7 +24,7 @@ type Parcel struct {
 type Poster struct {
 	set *Set
 	// FromOutside says that its sends are new work, which a disk that is
-	// nearly full refuses. A listener's are not: they let the disk empty.
+	// nearly full refuses. A listener's go on for longer: they let the disk empty.
 	FromOutside bool
 	cycle       atomic.Pointer[Cycle]
 	owner       model.Ref

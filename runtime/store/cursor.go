@@ -235,7 +235,7 @@ func (c *Cursor) Read(ctx context.Context, from uint64, count, size int) (record
 		next = record.Seq + 1
 	}
 	if next == from && !c.acked(from) {
-		err = fmt.Errorf("the store is damaged: record %d of %s is missing", from, l.name)
+		err = fmt.Errorf("%w: record %d of %s is missing", broker.ErrDamaged, from, l.name)
 		s.fail(err)
 		return nil, from, err
 	}

@@ -32,7 +32,7 @@ func (s *Store) recover(ctx context.Context) error {
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == stateStream }) {
 		log, known := s.logs[name]
 		if !known {
-			return fmt.Errorf("the store is damaged: it has no record of how far %s was read", name)
+			return fmt.Errorf("%w: it has no record of how far %s was read", broker.ErrDamaged, name)
 		}
 		if log.stream, err = s.broker.Open(ctx, name, false); err != nil {
 			return err
@@ -59,18 +59,25 @@ func (s *Store) loadValues(ctx context.Context) (err error) {
 	first, last := c.stream.Bounds()
 	return readAll(ctx, stateStream, c.stream, Span{first, last}, func(records []*broker.Record) error {
 		for _, record := range records {
-			var changed map[string][]byte
-			if err := json.Unmarshal(record.Body, &changed); err != nil {
-				return fmt.Errorf("the store is damaged: record %d of %s: %w", record.Seq, stateStream, err)
-			}
-			for key, value := range changed {
-				s.put(key, value)
+			if _, err := s.takeValues(record); err != nil {
+				return fmt.Errorf("%w: %w", broker.ErrDamaged, err)
 			}
 			c.written += len(record.Body)
 		}
 		clear(c.changed)
 		return nil
 	})
+}
+
+// takeValues takes in a record of the state stream, and returns what it changes.
+func (s *Store) takeValues(record *broker.Record) (changed map[string][]byte, err error) {
+	if err := json.Unmarshal(record.Body, &changed); err != nil {
+		return nil, fmt.Errorf("record %d of %s: %w", record.Seq, stateStream, err)
+	}
+	for key, value := range changed {
+		s.put(key, value)
+	}
+	return changed, nil
 }
 
 func (s *Store) loadLog(ctx context.Context, name string, value []byte) error {
@@ -82,6 +89,10 @@ func (s *Store) loadLog(ctx context.Context, name string, value []byte) error {
 		s.put(logKey+name, nil)
 		return s.broker.Delete(ctx, name)
 	}
+	return s.restoreLog(name, saved)
+}
+
+func (s *Store) restoreLog(name string, saved savedLog) error {
 	log := s.log(name)
 	log.last.Store(saved.Last)
 	log.bytes, log.expiries.last, log.base = saved.Bytes, saved.Expiring, saved.Base
@@ -104,7 +115,7 @@ func (l *Log) catchUp(ctx context.Context, crashed bool) error {
 		first, last = l.stream.Bounds()
 	}
 	if last < l.Last() {
-		return fmt.Errorf("the store is damaged: the last %d records of %s are missing", l.Last()-last, l.name)
+		return fmt.Errorf("%w: the last %d records of %s are missing", broker.ErrDamaged, l.Last()-last, l.name)
 	}
 	l.trimmed = first - 1
 	// When those records expire is not saved, so they are looked through once.
@@ -133,7 +144,7 @@ func readAll(ctx context.Context, name string, stream broker.Stream, span Span, 
 			return err
 		}
 		if n := len(records); n == 0 || records[n-1].Seq != next+uint64(n)-1 {
-			return fmt.Errorf("the store is damaged: %s lacks records from %d on", name, next)
+			return fmt.Errorf("%w: %s lacks records from %d on", broker.ErrDamaged, name, next)
 		}
 		next += uint64(len(records))
 		if err := take(records); err != nil {

@@ -53,11 +53,14 @@ type Store struct {
 	snapshot    *Snapshot
 }
 
+func newStore(b broker.Broker) *Store {
+	return &Store{broker: b, logs: map[string]*Log{}, cursors: map[string]*Cursor{}, tables: map[string]*table{}, checkpoints: newCheckpoints()}
+}
+
 // Open recovers what the broker holds.
 func Open(ctx context.Context, b broker.Broker) (*Store, error) {
-	s := &Store{broker: b, logs: map[string]*Log{}, cursors: map[string]*Cursor{}, tables: map[string]*table{}}
+	s := newStore(b)
 	s.ctx, s.fail = context.WithCancelCause(context.WithoutCancel(ctx))
-	s.checkpoints = newCheckpoints()
 	if err := s.recover(ctx); err != nil {
 		s.fail(err)
 		return nil, err
