@@ -5,6 +5,9 @@
 // deadlines are equally long, so they come due in the order of that log. The
 // trigger reads it twice: at its head, to know each key's latest record, and at
 // its tail, to fire those that are still the latest when their time is up.
+//
+// A disarm that finds nothing armed may have overtaken its arm, so it stays in
+// the log as long as an arm would, and voids those of messages sent before its own.
 package deadline
 
 import (
@@ -58,7 +61,8 @@ func (d *Deadlines) Arm() chain.Type {
 
 // Disarm is the handler that cancels a deadline.
 func (d *Deadlines) Disarm() chain.Type {
-	return d.handler("disarm", "Cancels the deadline for `key`, if there is one, once the chain has succeeded.")
+	return d.handler("disarm", "Cancels the deadline for `key`, once the chain has succeeded. "+
+		"If there is none, it cancels one that a message sent before this one arms within the trigger's `after`.")
 }
 
 func (d *Deadlines) handler(name, doc string) chain.Type {
@@ -72,7 +76,7 @@ func (d *Deadlines) handler(name, doc string) chain.Type {
 					return api.Reject(errors.New("key is empty"))
 				}
 				// A record without an id cancels.
-				record := broker.Record{Priority: api.DefaultPriority}
+				record := broker.Record{Priority: api.DefaultPriority, Timestamp: x.Message.Timestamp}
 				if name == "arm" {
 					if armed.Load() >= MaxArmed {
 						return api.Unavailability(fmt.Errorf("%s has %d keys armed, and can take no more", trigger, MaxArmed), 0)
@@ -81,7 +85,7 @@ func (d *Deadlines) handler(name, doc string) chain.Type {
 						return api.Reject(err)
 					}
 					record = broker.RecordOf(&x.Message)
-					record.Timestamp, record.ExpiresAt = time.Time{}, time.Time{}
+					record.ExpiresAt = time.Time{}
 				}
 				sum := sha256.Sum256([]byte(settings.Key))
 				record.Sender = hex.EncodeToString(sum[:len(key{})])

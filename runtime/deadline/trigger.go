@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -77,10 +78,18 @@ type watch struct {
 	// latest has the record that armed each key, as of the one before head. The
 	// low half of a sequence is enough to tell one key's records apart.
 	latest map[key]uint32
-	head   uint64
+	// early has the disarms that found nothing armed.
+	early map[key]disarm
+	head  uint64
 	// ahead are the oldest pending records, and tail is the one after them.
 	ahead []*broker.Record
 	tail  uint64
+}
+
+// disarm is a record, with when its message was sent in Unix nanoseconds.
+type disarm struct {
+	seq  uint32
+	sent int64
 }
 
 func keyOf(record *broker.Record) (k key) {
@@ -90,7 +99,7 @@ func keyOf(record *broker.Record) (k key) {
 
 func (t *trigger) Run(ctx context.Context, inlet source.Inlet) error {
 	defer t.cursor.Log().Watch(t.wake)()
-	w := &watch{trigger: t, latest: map[key]uint32{}, head: 1, tail: 1}
+	w := &watch{trigger: t, latest: map[key]uint32{}, early: map[key]disarm{}, head: 1, tail: 1}
 	began, excused := t.wheel.Now(), false
 	for ctx.Err() == nil {
 		// Whatever was stored before now is known by the time that it is used.
@@ -98,7 +107,7 @@ func (t *trigger) Run(ctx context.Context, inlet source.Inlet) error {
 		if err := w.catchUp(ctx); err != nil {
 			return err
 		}
-		next, err := w.nextArmed(ctx)
+		next, err := w.nextKept(ctx)
 		switch {
 		case err != nil:
 		case next == nil:
@@ -130,6 +139,10 @@ func (t *trigger) awaitBacklog(ctx context.Context, before time.Time) (bool, err
 func (w *watch) due(record *broker.Record) time.Time { return record.Until.Add(w.after) }
 
 func (w *watch) isLatest(k key, record *broker.Record) bool {
+	if record.ID == "" {
+		early, kept := w.early[k]
+		return kept && early.seq == uint32(record.Seq)
+	}
 	seq, armed := w.latest[k]
 	return armed && seq == uint32(record.Seq)
 }
@@ -141,11 +154,7 @@ func (w *watch) catchUp(ctx context.Context) error {
 			return err
 		}
 		for _, record := range records {
-			if record.ID == "" {
-				delete(w.latest, keyOf(record))
-			} else {
-				w.latest[keyOf(record)] = uint32(record.Seq)
-			}
+			w.note(record)
 		}
 		w.armed.Store(int64(len(w.latest)))
 	}
@@ -153,9 +162,27 @@ func (w *watch) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// nextArmed passes the records that are overtaken, and returns the first that
-// is not, if there is one.
-func (w *watch) nextArmed(ctx context.Context) (_ *broker.Record, err error) {
+func (w *watch) note(record *broker.Record) {
+	k, sent := keyOf(record), record.Timestamp.UnixNano()
+	_, armed := w.latest[k]
+	switch early, overtaken := w.early[k]; {
+	case record.ID == "" && armed:
+		delete(w.latest, k)
+	case record.ID == "":
+		if len(w.early) < MaxArmed {
+			w.early[k] = disarm{uint32(record.Seq), max(sent, early.sent)}
+		}
+	case overtaken && sent < early.sent:
+		// At once, or a restart could find it without its disarm.
+		w.env.Store.Ack(store.Claim{Record: record, Cursor: w.cursor})
+	default:
+		w.latest[k] = uint32(record.Seq)
+	}
+}
+
+// nextKept passes the records that no longer count, and returns the first that
+// does, if there is one.
+func (w *watch) nextKept(ctx context.Context) (_ *broker.Record, err error) {
 	for {
 		var passed []store.Claim
 		for len(w.ahead) > 0 && !w.isLatest(keyOf(w.ahead[0]), w.ahead[0]) {
@@ -182,7 +209,7 @@ func (w *watch) nextArmed(ctx context.Context) (_ *broker.Record, err error) {
 }
 
 // fire emits the armed records that have been read and are due. Those that are
-// safe are no longer the latest of their key, so nextArmed passes them.
+// safe are no longer the latest of their key, so nextKept passes them.
 func (w *watch) fire(ctx context.Context, inlet source.Inlet, now time.Time) error {
 	var keys []key
 	var messages []*api.Message
@@ -190,7 +217,11 @@ func (w *watch) fire(ctx context.Context, inlet source.Inlet, now time.Time) err
 		if w.due(record).After(now) {
 			break
 		}
-		if k := keyOf(record); w.isLatest(k, record) {
+		switch k := keyOf(record); {
+		case !w.isLatest(k, record):
+		case record.ID == "":
+			delete(w.early, k)
+		default:
 			message := record.Message()
 			message.Timestamp = w.due(record)
 			keys, messages = append(keys, k), append(messages, &message)
@@ -202,12 +233,16 @@ func (w *watch) fire(ctx context.Context, inlet source.Inlet, now time.Time) err
 	}
 	w.armed.Store(int64(len(w.latest)))
 	// Even during a stop, what has fired is acknowledged.
-	_, passErr := w.nextArmed(context.WithoutCancel(ctx))
+	_, passErr := w.nextKept(context.WithoutCancel(ctx))
 	return errors.Join(err, passErr)
 }
 
 func (w *watch) rest(ctx context.Context, until time.Time) {
-	if w.next.Store(&until); !until.IsZero() {
+	var firing time.Time
+	if i := slices.IndexFunc(w.ahead, func(r *broker.Record) bool { return r.ID != "" && w.isLatest(keyOf(r), r) }); i >= 0 {
+		firing = w.due(w.ahead[i])
+	}
+	if w.next.Store(&firing); !until.IsZero() {
 		defer w.wheel.At(until, func() { store.Nudge(w.wake) }).Stop()
 	}
 	w.resting.Store(true)
