@@ -41,10 +41,10 @@ func (e Entry) Text() string {
 // component, and a table for each group of functions.
 func Page(entries []Entry) string {
 	var out strings.Builder
-	group := ""
+	group, shown := "", map[string]string{}
 	for _, e := range entries {
 		if e.Role != Function {
-			fmt.Fprintf(&out, "\n%s", Markdown(e.Role, e.Spec))
+			fmt.Fprintf(&out, "\n%s", markdown(e.Role, e.Spec, shown))
 			continue
 		}
 		if e.Group != group {

@@ -8,24 +8,44 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 )
 
-// Markdown renders spec as a section under a second-level heading, with a
+// markdown renders spec as a section under a second-level heading, with a
 // subsection for each nested block. Only a table with a per-message setting
-// has the column that tells those from the fixed ones.
-func Markdown(role Role, spec api.Spec) string {
+// has the column that tells those from the fixed ones. A block that the page
+// has shown is a link: shown has the title that it stands under, by its text.
+func markdown(role Role, spec api.Spec, shown map[string]string) string {
 	var out strings.Builder
-	heading := "##"
-	for _, part := range sections(role, spec) {
-		fmt.Fprintf(&out, "%s `%s`\n", heading, part.title)
-		heading = "\n###"
-		if part.doc != "" {
-			fmt.Fprintf(&out, "\n%s\n", part.doc)
+	parts := sections(role, spec)
+	writeSection(&out, "##", parts[0])
+	var links []string
+	var blocks strings.Builder
+	for nested := parts[1:]; len(nested) > 0; {
+		var block strings.Builder
+		name := nested[0].block()
+		for ; len(nested) > 0 && nested[0].block() == name; nested = nested[1:] {
+			writeSection(&block, "\n###", nested[0])
 		}
-		if len(part.settings) > 0 {
-			out.WriteByte('\n')
-			writeTable(&out, part.settings)
+		if first, known := shown[block.String()]; known {
+			links = append(links, fmt.Sprintf("`%s` is as in [`%s`](#%s).", name, first, strings.NewReplacer(" ", "-", `"`, "", ".", "").Replace(first)))
+		} else {
+			shown[block.String()] = parts[0].title
+			blocks.WriteString(block.String())
 		}
 	}
-	return out.String()
+	if links != nil {
+		fmt.Fprintf(&out, "\n%s\n", strings.Join(links, " "))
+	}
+	return out.String() + blocks.String()
+}
+
+func writeSection(out *strings.Builder, heading string, part section) {
+	fmt.Fprintf(out, "%s `%s`\n", heading, part.title)
+	if part.doc != "" {
+		fmt.Fprintf(out, "\n%s\n", part.doc)
+	}
+	if len(part.settings) > 0 {
+		out.WriteByte('\n')
+		writeTable(out, part.settings)
+	}
 }
 
 func writeTable(out *strings.Builder, settings []setting) {
@@ -60,4 +80,10 @@ func writeRow(out *strings.Builder, cells ...string) {
 		fmt.Fprintf(out, "| %s ", strings.ReplaceAll(cell, "|", `\|`))
 	}
 	out.WriteString("|\n")
+}
+
+// block returns the name of the outermost block that a nested section is part of.
+func (s section) block() string {
+	name, _, _ := strings.Cut(s.title, " ")
+	return name
 }

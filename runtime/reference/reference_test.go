@@ -43,7 +43,7 @@ func spec() api.Spec {
 
 func TestRendering(t *testing.T) {
 	for path, got := range map[string]string{
-		"testdata/handler.md":  reference.Markdown(reference.Handler, spec()),
+		"testdata/handler.md":  reference.Page([]reference.Entry{{Role: reference.Handler, Spec: spec()}})[1:],
 		"testdata/handler.txt": reference.Text(reference.Handler, spec()),
 	} {
 		if *update {
@@ -89,7 +89,7 @@ func TestControlCharactersAreDropped(t *testing.T) {
 		{Name: escape, Doc: escape, Default: escape, Min: escape, Enum: []string{escape}, Refs: []string{escape}},
 		{Name: escape, Type: api.Type{Kind: api.KindChoice, Fields: []api.Field{{Name: escape, Doc: escape}}}},
 	}}
-	if got := reference.Text(reference.Block, hostile) + reference.Markdown(reference.Block, hostile); strings.ContainsAny(got, "\x1b\r\u202e") {
+	if got := reference.Text(reference.Block, hostile) + reference.Page([]reference.Entry{{Role: reference.Block, Spec: hostile}}); strings.ContainsAny(got, "\x1b\r\u202e") {
 		t.Errorf("got %q", got)
 	}
 }
