@@ -6,15 +6,18 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func loadFunctions() []function {
 	return []function{
 		define("env(name string, default? string) string", "Reads an environment variable. One that is not set is an error, unless there is a default.", readEnv).with(atLoad),
-		define("file(path string) string", "Reads a file, less any byte order mark. A relative path starts at the flow file.",
+		define("file(path string) string", "Reads a file, less any byte order mark. Text that the mark says is UTF-16 becomes UTF-8. A relative path starts at the flow file.",
 			func(f *frame, args []Value) (Value, error) {
 				data, err := readFile(f.load, args[0].text)
-				return String(strings.TrimPrefix(data, byteOrderMark)), err
+				return String(Unmarked(data)), err
 			}).with(atLoad),
 		define("sensitive(value any) any", "Gives the value, and keeps each string in it out of logs, errors, status and dead letters.",
 			func(f *frame, args []Value) (Value, error) {
@@ -26,6 +29,16 @@ func loadFunctions() []function {
 				return args[0], nil
 			}).with(atLoad | selects),
 	}
+}
+
+// Unmarked returns a file's text without its byte order mark, and in UTF-8 if it
+// was UTF-16. Binary data that only starts like UTF-16 stays as it is.
+func Unmarked(data string) string {
+	text, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().String(data)
+	if err == nil && !strings.ContainsRune(text, utf8.RuneError) && !strings.ContainsRune(text, 0) {
+		return text
+	}
+	return strings.TrimPrefix(data, byteOrderMark)
 }
 
 func readEnv(_ *frame, args []Value) (Value, error) {

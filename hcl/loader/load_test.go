@@ -69,10 +69,14 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 		want := outcome(oneFile(t, source))
 		expect(t, outcome(oneFile(t, "\uFEFF"+strings.ReplaceAll(source, "\n", "\r\n"))), want)
 		expect(t, outcome(oneFile(t, strings.ReplaceAll(source, "\n", "\r"))), want)
+		wide := "\xff\xfe" + strings.Join(strings.Split(source, ""), "\x00") + "\x00"
+		expect(t, outcome(oneFile(t, wide)), want)
 	}
-	for _, source := range []string{"\xff\xfeq\x00", "\xfe\xff\x00q", "q\x00u\x00", "\x00q\x00u"} {
-		expect(t, outcome(oneFile(t, source)),
-			"a.hcl: error: The file is UTF-16, not UTF-8\n  Save it as UTF-8. In PowerShell, use Set-Content -Encoding utf8 in place of >.\n")
+	expect(t, outcome(oneFile(t, strings.Replace(valid, "END", "END ", 1))), outcome(oneFile(t, valid)))
+	for source, want := range map[string]string{"q\x00u\x00": "not UTF-8", "\x00q\x00u": "not UTF-8", "queue\u00a0\"q\" {}": "the invisible U+00A0"} {
+		if got := outcome(oneFile(t, source)); !strings.Contains(got, want) {
+			t.Errorf("%q gave %s", source, got)
+		}
 	}
 }
 

@@ -6,10 +6,15 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/flowd/flowd/hcl/expr"
 	"github.com/flowd/flowd/plugins/api"
 )
 
@@ -54,12 +59,14 @@ func (l *loader) parse(path string, private bool) *file {
 		l.fail(whole, "The file is larger than "+maxFileSize.String(), "Split it into several files.")
 		return nil
 	}
-	if isUTF16(source) {
-		l.fail(whole, "The file is UTF-16, not UTF-8", "Save it as UTF-8. In PowerShell, use Set-Content -Encoding utf8 in place of >.")
+	text := expr.Unmarked(string(source))
+	if strings.Contains(text[:min(len(text), 4)], "\x00") {
+		l.fail(whole, "The file is not UTF-8, and has no byte order mark that says what it is", "Save it as UTF-8.")
 		return nil
 	}
-	source = bytes.ReplaceAll(bytes.TrimPrefix(source, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
-	source = bytes.ReplaceAll(source, []byte("\r"), []byte("\n")) // Or a comment would run on through such lines.
+	// A comment would run on through lines that end in CR, and a space would keep a heredoc from opening.
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	source = []byte(paddedHeredoc.ReplaceAllString(text, "$1\n"))
 	l.definition.Blank[path] = len(bytes.TrimSpace(source)) == 0
 	f := l.addFile(path, dir, source, private)
 	if !l.withinLimits(path, source) {
@@ -67,6 +74,9 @@ func (l *loader) parse(path string, private bool) *file {
 	}
 	parsed, diags := hclsyntax.ParseConfig(source, path, hcl.InitialPos)
 	for _, diag := range diags {
+		if char, _ := utf8.DecodeRune(diag.Subject.SliceBytes(source)); diag.Summary == "Invalid character" && char > unicode.MaxASCII && !unicode.IsPrint(char) {
+			diag.Detail = fmt.Sprintf("It is the invisible %U, as in text copied from a web page. Type a plain space instead.", char)
+		}
 		l.diags = append(l.diags, diag)
 		// The parser's guesses after any other error are seldom right.
 		if diag.Summary != "Attribute redefined" {
@@ -92,13 +102,7 @@ func readCapped(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, int64(maxFileSize)+1))
 }
 
-func isUTF16(source []byte) bool {
-	if len(source) < 2 {
-		return false
-	}
-	start := string(source[:2])
-	return start == "\xff\xfe" || start == "\xfe\xff" || (source[0] == 0) != (source[1] == 0)
-}
+var paddedHeredoc = regexp.MustCompile(`(<<-?[A-Za-z_][\w-]*)[ \t]+\n`)
 
 // bracket is an open bracket, quote or interpolation.
 type bracket struct {

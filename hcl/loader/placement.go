@@ -25,6 +25,7 @@ func (l *loader) checkPlacements() {
 	for _, owner := range l.definition.Owners {
 		triggers[owner.Ref] = owner.Type
 	}
+	sound := !l.failed() // Else a reply's to may be what is wrong.
 	reported := map[model.Position]bool{}
 	report := func(handler *model.Handler, summary, detail string) {
 		if summary != "" && !reported[handler.Pos] {
@@ -37,7 +38,7 @@ func (l *loader) checkPlacements() {
 			summary, detail := misplaced(handler, owner, triggers)
 			report(handler, summary, detail)
 		})
-		if !l.failed() { // A reply's to may be what is wrong.
+		if sound {
 			checkAnswers(owner, report)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/flowd/flowd/plugins/api"
 )
 
@@ -215,6 +217,32 @@ func TestJSONMayStartWithAByteOrderMark(t *testing.T) {
 	expectOutput(t, `"lines": {}`, "{\"a\":1}\n", marked)
 	expectOutput(t, `"json": {}`, "{\"a\":1}\n", marked)
 	expectOutput(t, plainCSV, "a\n1\n", marked)
+}
+
+func TestFilesMayBeUTF16(t *testing.T) {
+	// U+0A0A has the byte of a line feed twice, and U+0122 that of a quote.
+	long := `"` + strings.Repeat("x", 300) + `"`
+	for setting, c := range map[string]struct{ text, want string }{
+		`"lines": {"max_frame": 1000}`: {"é\u0a0a😀\r\n\r\n" + long + "\n" + strings.Repeat(long, 4) + "\nlast", "é\u0a0a😀|" + long + "|!|last|"},
+		`"json": {}`:                   {"{\r\n\"\u0122\": " + long + "}\r\n12 [3]", "{\r\n\"\u0122\": " + long + "}|12|[3]|"},
+	} {
+		for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+			codec, input := codecFrom(t, setting).ForFiles(), utf16(order, c.text)
+			checkCuts(t, codec, []byte(input), []int{1})
+			checkCuts(t, codec, []byte(input+"x"), []int{3, 2})
+			got := ""
+			for _, frame := range decode(codec.NewDecoder(), []byte(input)) {
+				if frame.Err != nil {
+					frame.Body = []byte("!")
+				}
+				got += string(frame.Body) + "|"
+			}
+			if got != c.want {
+				t.Errorf("%s reads %q, not %q", setting, got, c.want)
+			}
+		}
+	}
+	expectFrames(t, `"lines": {}`, "\xff\xfe\x01\n", "1:\xff\xfe\x01")
 }
 
 func TestChecksSettings(t *testing.T) {

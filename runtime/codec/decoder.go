@@ -121,6 +121,10 @@ func (c *Codec) ResumeDecoder(stream io.ReaderAt, at Position) (*Decoder, error)
 		if err := scanner().skipTo(stream, at.Offset); err != nil {
 			return nil, err
 		}
+	} else if len(c.variants) > 1 {
+		if err := d.skim(io.NewSectionReader(stream, 0, int64(len(utf8Mark))), func() bool { return d.pastMark }); err != nil {
+			return nil, err
+		}
 	}
 	return &Decoder{codec: d.codec, scanner: d.scanner, start: at, at: at, pastMark: true}, nil
 }
@@ -204,6 +208,10 @@ func (d *Decoder) ready() bool {
 	if !d.pastMark && !d.dropMark() {
 		return false
 	}
+	if len(d.data) == 1 && d.codec.layout.paired && !d.ended {
+		d.data = bytes.Clone(d.data)
+		return false
+	}
 	if len(d.data) > 0 {
 		return true
 	}
@@ -237,6 +245,9 @@ func (d *Decoder) step() (Frame, bool) {
 	data, last, done := d.data, len(d.data) == 0, false
 	if before <= room {
 		data = data[:min(int64(len(data)), room+1-before)]
+	}
+	if d.codec.layout.paired && len(d.data) > 1 {
+		data = d.data[:min(len(data)+1, len(d.data))&^1]
 	}
 	if !last {
 		var n, lines int

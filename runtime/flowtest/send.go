@@ -111,7 +111,7 @@ func (d *door) stream(input *model.Input, content []byte) (err error) {
 			return fmt.Errorf("the codec of %s cannot carry the body: %w", d.ref, err)
 		}
 	}
-	stream := intake.Stream{Decoder: d.codec.NewDecoder(), Name: input.File, ID: fmt.Sprint(d.ref.Name(), "-", d.inputs)}
+	stream := intake.Stream{Decoder: d.codec.ForFiles().NewDecoder(), Name: input.File, ID: fmt.Sprint(d.ref.Name(), "-", d.inputs)}
 	if d.kind == "stdin" {
 		stream.Name = "stdin"
 	}

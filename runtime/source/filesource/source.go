@@ -92,7 +92,7 @@ func newSource(env source.Env, config api.Config) (source.Source, error) {
 			return nil, &api.SettingError{Name: "done_dir", Err: err}
 		}
 	}
-	return &fileSource{settings: settings, codec: framing, log: env.Log, untilIdle: env.UntilIdle}, nil
+	return &fileSource{settings: settings, codec: framing.ForFiles(), log: env.Log, untilIdle: env.UntilIdle}, nil
 }
 
 // checkLiteral refuses a path without wildcards that can never be read.

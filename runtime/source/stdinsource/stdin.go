@@ -46,7 +46,7 @@ func Type(reader io.Reader) source.Type {
 			if err != nil {
 				return nil, err
 			}
-			return &stdin{in: in, config: settings.Codec, codec: framing, log: env.Log}, nil
+			return &stdin{in: in, config: settings.Codec, codec: framing.ForFiles(), log: env.Log}, nil
 		},
 	}
 }
