@@ -16,6 +16,7 @@ package destination
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -106,21 +107,29 @@ func (s *Set) Resting() bool {
 	return true
 }
 
-// keepHouse does what no send or receive prompts. With nothing to do, a round
-// only reads a few numbers in memory.
+// keepHouse does what no send or receive prompts. While no message waits, only
+// ids and views can grow old, so it rests: waking is most of what an idle
+// daemon costs.
 func (s *Set) keepHouse() {
-	ticker := time.NewTicker(s.tidyEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	const restingRounds = 20
+	for s.pause(s.tidyEvery, nil) {
 		if s.Tidy() != nil {
 			return // ctx has ended, or the store has failed and says so itself.
 		}
+		if !slices.ContainsFunc(s.All(), (*Destination).holdsMessages) {
+			s.pause(restingRounds*s.tidyEvery, s.store.Stirred())
+		}
 	}
+}
+
+// pause waits that long, or until woken. It says whether the set is still open.
+func (s *Set) pause(length time.Duration, woken <-chan struct{}) bool {
+	select {
+	case <-s.ctx.Done():
+	case <-woken:
+	case <-time.After(length):
+	}
+	return s.ctx.Err() == nil
 }
 
 // Tidy does one round of housekeeping now. Only Close cuts it short, since a

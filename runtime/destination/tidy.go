@@ -54,6 +54,18 @@ func (d *Destination) tidy(ctx context.Context, now time.Time) error {
 	return nil
 }
 
+// holdsMessages says whether a subscription has any that are unfinished.
+func (d *Destination) holdsMessages() bool {
+	for _, s := range d.Subscriptions() {
+		for _, lane := range s.lanes {
+			if s.store.Backlog(lane.cursor).Messages > 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // sweep expires what nobody has come to take.
 func (s *Subscription) sweep(ctx context.Context, l *lane, span store.Span) error {
 	for records, err := range l.cursor.Scan(ctx, span) {

@@ -55,6 +55,8 @@ type checkpoints struct {
 	next   *Commit
 	wake   chan struct{}
 	urgent chan struct{}
+	// stirred is for Stirred.
+	stirred chan struct{}
 	// between takes what is to run between checkpoints.
 	between chan func()
 
@@ -67,11 +69,15 @@ func newCheckpoints() checkpoints {
 		values: map[string][]byte{}, changed: map[string][]byte{},
 		dirty: map[*Log]struct{}{}, untrimmed: map[*Log]uint64{},
 		next: &Commit{done: make(chan struct{})}, wake: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
-		between: make(chan func()),
+		between: make(chan func()), stirred: make(chan struct{}, 1),
 	}
 }
 
+// Stirred is nudged whenever a log or a cursor changes. It has one reader.
+func (s *Store) Stirred() <-chan struct{} { return s.checkpoints.stirred }
+
 func (s *Store) touch(log *Log) {
+	Nudge(s.checkpoints.stirred)
 	if !log.dirty {
 		log.dirty = true
 		s.checkpoints.dirty[log] = struct{}{}
