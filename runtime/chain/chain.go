@@ -196,6 +196,7 @@ func (c *Chain) Run(ctx context.Context, batch []*Exchange) {
 }
 
 func (c *Chain) runWhole(ctx context.Context, batch []*Exchange) {
+	watchGrowth(batch)
 	stage := batch[0].Stage
 	switch {
 	case stage >= len(c.stages):

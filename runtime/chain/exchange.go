@@ -6,10 +6,11 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/destination"
 	"github.com/flowd/flowd/runtime/model"
+	"github.com/flowd/flowd/runtime/store"
 )
 
 const (
-	// maxHeldBytes is the most payload that one message may have held.
+	// maxHeldBytes is the most that one message may have held, headers included.
 	maxHeldBytes = 256 << 20
 	// maxHeld leaves room for what the chain's caller adds: a dead letter, the
 	// state, and a trigger's next run.
@@ -71,6 +72,9 @@ type Exchange struct {
 	fate     *Fate
 	// failedAt is At for this very part.
 	failedAt *Site
+	// peak is the most bytes that it has had, and partsSize the sum of its parts'.
+	peak, partsSize int
+	growth          *growth
 }
 
 // Reset starts the exchange anew with m, keeping its memory.
@@ -95,7 +99,7 @@ func (x *Exchange) Whole() *Exchange {
 func (x *Exchange) Hold(send destination.Send) error {
 	whole := x.Whole()
 	whole.heldSends++
-	if whole.heldBytes += len(send.Record.Body); whole.heldSends > maxHeld || whole.heldBytes > maxHeldBytes {
+	if whole.heldBytes += store.Weight(send.Record); whole.heldSends > maxHeld || whole.heldBytes > maxHeldBytes {
 		return api.Reject(fmt.Errorf("one message may send at most %d messages of %s in all", maxHeld, api.Size(maxHeldBytes)))
 	}
 	x.Sends = append(x.Sends, send)

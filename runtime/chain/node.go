@@ -42,7 +42,13 @@ func (n *node) run(ctx context.Context, batch []*Exchange) {
 			before[i] = x.Message
 		}
 	}
-	started := n.invoke(ctx, func(ctx context.Context) { n.step.Run(ctx, batch) }, func(err error) {
+	started := n.invoke(ctx, func(ctx context.Context) {
+		if _, adapted := n.step.(handlerStep); adapted && n.spec.Pure && len(batch) > stride {
+			n.runInStrides(ctx, batch)
+		} else {
+			n.step.Run(ctx, batch)
+		}
+	}, func(err error) {
 		for _, x := range batch {
 			x.Call.Err = err
 		}
@@ -58,14 +64,19 @@ func (n *node) run(ctx context.Context, batch []*Exchange) {
 	}
 	if succeeded && !n.spec.Pure {
 		n.Site.succeeded(started)
+		for _, x := range batch {
+			x.weigh(n.Site)
+		}
 	}
 }
 
 // skips evaluates when and the per-message settings, and says whether the
 // handler is not to run for x.
 func (n *node) skips(x *Exchange) bool {
+	if x.Call.Args, x.Call.Err, x.ran = x.Call.Args[:0], nil, false; x.over() {
+		return true
+	}
 	holds, err := Holds(n.Condition, x)
-	x.Call.Args, x.Call.Err, x.ran = x.Call.Args[:0], nil, false
 	for i := 0; holds && err == nil && i < len(n.Args); i++ {
 		var arg api.Arg
 		arg, err = n.Args[i].Eval(&x.Scope)
@@ -74,7 +85,8 @@ func (n *node) skips(x *Exchange) bool {
 	if err != nil {
 		x.fail(api.Reject(err), n.Site)
 	}
-	return !holds || err != nil
+	x.weigh(n.Site)
+	return !holds || x.over()
 }
 
 // Holds evaluates a condition. A nil one holds.

@@ -87,7 +87,8 @@ func (c *Container) callTogether(ctx context.Context, handlers *chain.Chain, mes
 	return earlier[:len(earlier)+len(outcomes)]
 }
 
-// runForCaller fills in the outcomes, and cuts them short where a connection ends.
+// runForCaller fills in the outcomes, and cuts them short where a connection
+// ends, or where the rest is to run in another round.
 func (c *Container) runForCaller(ctx context.Context, handlers *chain.Chain, b *bench, messages []*api.Message, from *connection, outcomes []source.Outcome) []source.Outcome {
 	step, now := len(messages), time.Now()
 	if from != nil && (handlers.Has(chain.Bears) || c.OnError.Has(chain.Bears)) {
@@ -109,6 +110,9 @@ func (c *Container) runForCaller(ctx context.Context, handlers *chain.Chain, b *
 		for i := first; i < first+step; i++ {
 			x := b.batch[i]
 			if outcomes[i] = (source.Outcome{}); x.Err != nil {
+				if i > 0 && handlers.PutOff(b.batch[i:]) {
+					return outcomes[:i]
+				}
 				outcomes[i].Err = c.handleError(ctx, b.batch[i:i+1], messages[i])
 			}
 			c.memory.hold(x)

@@ -5,11 +5,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/flowd/flowd/plugins/api"
 )
+
+// maxHeaders bounds those that one handler sets: each is compared with all the others.
+const maxHeaders = 1000
 
 type setSettings struct {
 	Body    json.RawMessage    `json:"body" excludes:"text" doc:"The new payload: any value, written as JSON."`
@@ -30,6 +34,8 @@ func Set() api.HandlerType {
 		}
 		if len(settings.Headers) == 0 {
 			return nil
+		} else if len(settings.Headers) > maxHeaders {
+			return api.Reject(fmt.Errorf("headers has %d names, and the limit is %d", len(settings.Headers), maxHeaders))
 		}
 		for _, name := range slices.Sorted(maps.Keys(settings.Headers)) {
 			if value := settings.Headers[name]; value != nil {

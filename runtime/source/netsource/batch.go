@@ -9,14 +9,15 @@ import (
 	"github.com/flowd/flowd/runtime/source"
 )
 
-// maxBatch is the most frames that go through the chain together.
-const maxBatch = 1024
+// A batch ends at either of these. Rows of CSV can be far larger than they came.
+const maxBatch, maxBatchBytes = 1024, 4 << 20
 
 // batch is frames on their way through the chain. The chain keeps the bytes
 // of a message and never the message, so a batch is used again.
 type batch struct {
 	slots    []slot
 	messages []*api.Message
+	bytes    int
 	// spare is memory for the outcomes, with room for one of each message.
 	spare []source.Outcome
 }
@@ -30,9 +31,10 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (b *batch) add(frame *codec.Frame, origin *api.Origin, headers api.Headers) {
 	b.slots = append(b.slots, slot{message: api.Message{Body: frame.Body, Headers: headers, Origin: origin}, framing: frame.Framing})
+	b.bytes += len(frame.Body)
 }
 
-func (b *batch) full() bool { return len(b.slots) >= maxBatch }
+func (b *batch) full() bool { return len(b.slots) >= maxBatch || b.bytes >= maxBatchBytes }
 
 // sealed returns the messages. Nothing may be added until reset.
 func (b *batch) sealed() []*api.Message {
@@ -54,5 +56,5 @@ func (b *batch) reset() {
 	}
 	clear(b.slots)
 	clear(b.messages)
-	b.slots, b.messages = b.slots[:0], b.messages[:0]
+	b.slots, b.messages, b.bytes = b.slots[:0], b.messages[:0], 0
 }
