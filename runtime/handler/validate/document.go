@@ -23,7 +23,9 @@ const (
 
 // parse reads JSON into the values that the validator takes, with exact
 // numbers. Its error reads on from a subject such as "the payload".
-func parse(text []byte) (any, error) {
+func parse(text []byte) (any, error) { return new(builder).parse(text) }
+
+func (b *builder) parse(text []byte) (any, error) {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if !utf8.Valid(text) {
 		return nil, errors.New("is not UTF-8")
@@ -31,12 +33,13 @@ func parse(text []byte) (any, error) {
 	if !json.Valid(text) {
 		return nil, fmt.Errorf("is not JSON: %w", json.Unmarshal(text, new(struct{})))
 	}
-	return new(builder).value(gjson.ParseBytes(bytes.TrimSpace(text)), 0)
+	return b.value(gjson.ParseBytes(bytes.TrimSpace(text)), 0)
 }
 
-type builder struct{ values int }
+type builder struct{ values, deepest int }
 
 func (b *builder) value(v gjson.Result, depth int) (any, error) {
+	b.deepest = max(b.deepest, depth)
 	switch b.values++; {
 	case b.values > maxValues:
 		return nil, fmt.Errorf("has more than %d values; split it first", maxValues)

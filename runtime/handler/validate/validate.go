@@ -37,8 +37,10 @@ func Type() api.HandlerType {
 		Pure: true,
 	}
 	return api.HandlerOf(spec, func(_ context.Context, _ api.Env, s *settings) (validator, error) {
-		schema, err := s.compile()
-		return validator{schema}, err
+		v := validator{newCopies(s)}
+		first, err := v.take()
+		v.free <- first
+		return v, err
 	})
 }
 
@@ -74,15 +76,21 @@ func (s *settings) compile() (*jsonschema.Schema, error) {
 	return schema, nil
 }
 
-type validator struct{ schema *jsonschema.Schema }
+type validator struct{ *copies }
 
 func (v validator) Process(_ context.Context, _ *settings, message *api.Message) error {
-	document, err := parse(message.Body)
+	schema, err := v.take()
+	if err != nil {
+		return err
+	}
+	defer func() { v.free <- schema }()
+	var built builder
+	document, err := built.parse(message.Body)
+	if err == nil {
+		err = schema.check(document, built.deepest)
+	}
 	if err != nil {
 		return api.Reject(fmt.Errorf("the payload %w", err))
-	}
-	if err := v.schema.Validate(document); err != nil {
-		return api.Reject(errors.New("the payload does not fit the schema: " + explain(err)))
 	}
 	return nil
 }
@@ -97,14 +105,8 @@ func explain(err error) string {
 		return err.Error()
 	}
 	faults := leaves(nil, root)
-	// The library visits an object's keys in no fixed order.
-	slices.SortStableFunc(faults, func(a, b *jsonschema.ValidationError) int {
-		return slices.CompareFunc(a.InstanceLocation, b.InstanceLocation, func(a, b string) int {
-			return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b)) // So 9 comes before 10.
-		})
-	})
 	var lines []string
-	for _, fault := range faults[:min(len(faults), maxFaults)] {
+	for _, fault := range earliest(faults) {
 		line := strings.Replace(fault.Error(), "at '': ", "at the top: ", 1)
 		if len(line) > 300 { // A long value is in the middle, and the rule that it broke at the end.
 			line = strings.ToValidUTF8(line[:180]+"…"+line[len(line)-100:], "")
@@ -115,6 +117,21 @@ func explain(err error) string {
 		lines = append(lines, fmt.Sprintf("and %d more", len(faults)-maxFaults))
 	}
 	return strings.Join(lines, "; ")
+}
+
+// earliest returns the faults to spell out, by their paths: the library visits
+// an object's keys in no fixed order. There may be millions to choose from.
+func earliest(faults []*jsonschema.ValidationError) (first []*jsonschema.ValidationError) {
+	for _, fault := range faults {
+		first = append(first, fault)
+		slices.SortStableFunc(first, func(a, b *jsonschema.ValidationError) int {
+			return slices.CompareFunc(a.InstanceLocation, b.InstanceLocation, func(a, b string) int {
+				return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b)) // So 9 comes before 10.
+			})
+		})
+		first = first[:min(len(first), maxFaults)]
+	}
+	return first
 }
 
 func leaves(found []*jsonschema.ValidationError, fault *jsonschema.ValidationError) []*jsonschema.ValidationError {
