@@ -69,6 +69,8 @@ func (l *loader) readCall(b *body, handler *model.Handler, in *scope) {
 	}
 	if in.chain != nil {
 		in.chain.length += called.length
+	} else {
+		l.countHandlers(called.length, b.at("chain"))
 	}
 	in.keep(called.end.results...)
 	in.anyResult = in.anyResult || called.end.anyResult

@@ -96,9 +96,13 @@ const alreadyReported = "already reported"
 // compile reports e's mistakes, and whether it has none. secret says that its
 // value is one.
 func (l *loader) compile(e hcl.Expression, in scope, perMessage, secret bool) (compiled, bool) {
+	if l.totals.exceeded {
+		return compiled{}, false
+	}
 	f := l.files[e.Range().Filename]
 	result := compiled{sensitive: bytes.Contains(e.Range().SliceBytes(f.source), []byte("sensitive("))}
 	env := &expr.Env{Source: f.source, Dir: f.dir, PerMessage: perMessage, InOnError: in.inOnError, OnRead: l.onRead, OnCall: l.noteCall}
+	env.OnWork = func(spent int) { l.countWork(spent, e.Range()) }
 	env.OnSecret = func(text string) {
 		result.sensitive = true
 		l.secrets.add(text)

@@ -15,6 +15,10 @@ func (l *loader) readHandlers(b *body) ([]*model.Handler, scope) {
 	in.anyResult = in.anyResult || b.bad[blockHandler]
 	var handlers []*model.Handler
 	for _, block := range b.blocks(blockHandler, 1) {
+		if l.countHandlers(1, block.DefRange()); l.totals.exceeded {
+			in.anyResult = true
+			break
+		}
 		handlers = append(handlers, l.readHandler(block, &in))
 	}
 	return handlers, in

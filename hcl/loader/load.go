@@ -68,6 +68,7 @@ type loader struct {
 	// places has where each handler stands.
 	places map[*model.Handler]hcl.Range
 
+	totals     totals
 	secrets    secrets
 	calls      []computation
 	definition model.Definition
