@@ -54,11 +54,9 @@ type connection struct {
 	subscriptions
 }
 
-func (g *Gateway) serve(socket *net.TCPConn) {
+func (g *Gateway) serve(socket *net.TCPConn, crowded bool) {
 	defer socket.Close()
 	c := &connection{Gateway: g, socket: socket, ahead: semaphore.NewWeighted(aheadBytes), subscriptions: newSubscriptions()}
-	crowded := g.clients.Add(1) > maxConnections
-	defer g.clients.Add(-1)
 	// What has already arrived can still be read, and is stored.
 	defer context.AfterFunc(g.open, func() {
 		_ = socket.CloseRead()

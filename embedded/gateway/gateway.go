@@ -59,6 +59,7 @@ type Options struct {
 // The limits of a gateway.
 const (
 	maxConnections = 1024
+	maxTurnedAway  = 64
 	// maxFollows bounds the subscriptions to topics, over all connections. One
 	// with a wildcard counts for each topic that it matches.
 	maxFollows = 4096
@@ -106,11 +107,25 @@ func (g *Gateway) Serve(daemon Daemon) {
 		for g.open.Err() == nil {
 			socket, err := g.listener.Accept()
 			if err == nil {
-				g.running.Go(func() { g.serve(socket.(*net.TCPConn)) })
+				g.admit(socket.(*net.TCPConn))
 			} else if g.pause() {
 				g.options.Log.Warn("cannot accept a NATS client", "error", err)
 			}
 		}
+	})
+}
+
+// admit serves a client. One past the limit is told so, unless many are.
+func (g *Gateway) admit(socket *net.TCPConn) {
+	clients := g.clients.Add(1)
+	if clients > maxConnections+maxTurnedAway {
+		g.clients.Add(-1)
+		_ = socket.Close()
+		return
+	}
+	g.running.Go(func() {
+		defer g.clients.Add(-1)
+		g.serve(socket, clients > maxConnections)
 	})
 }
 

@@ -159,7 +159,7 @@ func (r *frameReader) read() (_ []byte, err error) {
 	}
 	length := int64(binary.BigEndian.Uint32(r.frame.Bytes()))
 	if length > maxFrame {
-		return nil, r.damaged("a frame is too long")
+		return nil, r.damaged(fmt.Sprintf("a frame is longer than the limit of %d MiB", maxFrame>>20))
 	}
 	if err := r.fill(length + 4); err != nil {
 		return nil, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/httpapi/wire"
+	"github.com/flowd/flowd/runtime/httplimit"
 	"github.com/flowd/flowd/runtime/model"
 )
 
@@ -25,6 +25,9 @@ type call struct {
 	// ref is the block that the path names, if it names one.
 	ref   model.Ref
 	query url.Values
+	// held is its body, which counts among the bodies until it is answered.
+	held   []byte
+	bodies *httplimit.Bodies
 }
 
 func invalid(format string, args ...any) error {
@@ -64,15 +67,13 @@ func (c *call) parse(route *route) (err error) {
 
 // body reads the request's body. One that is declared larger than limit is
 // refused unread.
-func (c *call) body(limit api.Size) (body []byte, err error) {
-	switch length := c.r.ContentLength; {
-	case length > int64(limit):
-		err = &http.MaxBytesError{}
-	case length >= 0:
-		body = make([]byte, length)
-		_, err = io.ReadFull(c.r.Body, body)
-	default:
-		body, err = io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, int64(limit)))
+func (c *call) body(limit api.Size) (_ []byte, err error) {
+	if length := c.r.ContentLength; length < 0 || length > httplimit.Small {
+		// net/http lifts the deadline at the body's end.
+		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(bodyTimeout))
+	}
+	if c.held, err = c.bodies.Read(c.w, c.r, int64(limit)); errors.Is(err, httplimit.ErrBusy) {
+		return nil, control.Errorf(wire.ErrBusy, "%w", err)
 	}
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, control.Errorf(control.ErrTooLarge, "the body is larger than the limit of %s", limit)
@@ -80,7 +81,7 @@ func (c *call) body(limit api.Size) (body []byte, err error) {
 	if err != nil {
 		return nil, invalid("the body broke off: %w", err)
 	}
-	return body, nil
+	return c.held, nil
 }
 
 // number reads a parameter from least to most; if it is absent, it is least.

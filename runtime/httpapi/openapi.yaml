@@ -261,7 +261,7 @@ components:
     lease: { name: lease, in: query, description: How long from now the messages are lent., schema: { type: string, default: 30s } }
   responses:
     Failure:
-      description: 400 invalid, 401 unauthorized, 403 forbidden, 404 not_found, 409 conflict, 413 too_large, 429 full, 500 internal, 503 stopping or not_ready.
+      description: 400 invalid, 401 unauthorized, 403 forbidden, 404 not_found, 409 conflict, 413 too_large, 429 full, 500 internal, 503 stopping, not_ready or busy.
       content:
         application/json: { schema: { $ref: "#/components/schemas/Failure" } }
   schemas:
@@ -269,7 +269,7 @@ components:
       type: object
       properties:
         error: &text { type: string }
-        code: { type: string, enum: [invalid, unauthorized, forbidden, not_found, conflict, too_large, full, internal, stopping, not_ready] }
+        code: { type: string, enum: [invalid, unauthorized, forbidden, not_found, conflict, too_large, full, internal, stopping, not_ready, busy] }
     Published:
       type: object
       properties:

@@ -29,6 +29,7 @@ func (p Probes) Start() (*Server, error) {
 	}
 	s := newServer(Options{Metrics: p.Metrics, Log: p.Log}, guard{anyHost: true}, listener)
 	s.http.Handler, s.readiness = s.handler(probeRoutes()), p.Ready
+	s.http.MaxHeaderBytes = 32 << 10 // Anyone may call.
 	s.accept()
 	return s, nil
 }

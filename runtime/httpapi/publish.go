@@ -11,6 +11,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/broker"
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/httpapi/wire"
 )
@@ -68,6 +70,8 @@ func (s *Server) publishLines(c *call, template control.Outgoing) error {
 // template has one, are numbered from offset.
 func (s *Server) splitLines(text []byte, template control.Outgoing, offset int64) ([]control.Outgoing, error) {
 	messages := make([]control.Outgoing, 0, min(bytes.Count(text, []byte("\n"))+1, wire.MaxLines))
+	// Each message has its own copy of the headers on disk.
+	envelope := broker.HeaderSize(&api.Message{ID: template.ID, CorrelationID: template.CorrelationID, ReplyTo: template.ReplyTo, Headers: template.Headers})
 	for line := range bytes.Lines(text) {
 		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
 		index := offset + int64(len(messages))
@@ -78,6 +82,8 @@ func (s *Server) splitLines(text []byte, template control.Outgoing, offset int64
 			return nil, control.Errorf(control.ErrTooLarge, "message %d is larger than max_message_size, %s", index+1, s.options.MaxMessageSize)
 		case len(messages) == wire.MaxLines:
 			return nil, control.Errorf(control.ErrTooLarge, "a request takes at most %d lines: send them in parts, as flowd send --lines does", wire.MaxLines)
+		case len(messages)*envelope > int(wire.MaxLinesSize):
+			return nil, control.Errorf(control.ErrTooLarge, "the headers of all the lines take more than %s: send them in parts, as flowd send --lines does", wire.MaxLinesSize)
 		}
 		message := template
 		message.Body = line[:len(line):len(line)]

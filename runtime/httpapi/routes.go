@@ -83,7 +83,8 @@ func (s *Server) handler(routes []route) *http.ServeMux {
 	mux := http.NewServeMux()
 	for _, route := range routes {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
-			c := &call{w: w, r: r}
+			c := &call{w: w, r: r, bodies: &s.bodies}
+			defer func() { s.bodies.Release(c.held) }()
 			err := s.guard.admit(r, route.open)
 			if err == nil {
 				err = c.parse(&route)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -20,7 +21,15 @@ import (
 	"github.com/flowd/flowd/runtime/console"
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/history"
+	"github.com/flowd/flowd/runtime/httpapi/wire"
+	"github.com/flowd/flowd/runtime/httplimit"
 	"github.com/flowd/flowd/runtime/logging"
+)
+
+const (
+	maxConnections = 4096
+	// bodyTimeout is how long a large body may take to arrive, and so keep its room.
+	bodyTimeout = 5 * time.Minute
 )
 
 // Options are a server's settings.
@@ -44,7 +53,8 @@ type Options struct {
 type Server struct {
 	options   Options
 	guard     guard
-	listener  net.Listener
+	listener  *httplimit.Gate
+	bodies    httplimit.Bodies
 	http      *http.Server
 	daemon    control.Daemon
 	readiness func() error
@@ -95,15 +105,24 @@ func Listen(options Options) (*Server, error) {
 }
 
 func newServer(options Options, guard guard, listener net.Listener) *Server {
-	s := &Server{options: options, guard: guard, listener: listener}
+	s := &Server{options: options, guard: guard, bodies: httplimit.Bodies{Trusting: true}} // A body is read only after its token.
+	s.listener = httplimit.NewGate(listener, func() int { return maxConnections }, s.refuseConnection)
 	s.closing, s.beginClosing = context.WithCancel(context.Background())
 	s.http = &http.Server{
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       5 * time.Minute,
 		ErrorLog:          log.New(logging.Lines{Log: options.Log, Text: "a connection to the API failed"}, "", 0),
-		ConnState:         s.trackUnused,
+		MaxHeaderBytes:    int(wire.MaxHead),
+		ConnState:         s.track,
 	}
 	return s
+}
+
+func (s *Server) refuseConnection(from net.Addr, limit int) []byte {
+	s.options.Log.Warn("refused a connection to the API past its limit", "remote_addr", from.String(), "limit", limit)
+	failure, _ := wire.NewFailure(control.Errorf(wire.ErrBusy, "the API has its limit of %d connections; try again", limit))
+	answer, _ := json.Marshal(failure) // It holds only strings.
+	return answer
 }
 
 // Addr returns the host and port that the server is bound to.
@@ -141,8 +160,8 @@ func (s *Server) Close(ctx context.Context) error {
 	return nil
 }
 
-func (s *Server) trackUnused(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+func (s *Server) track(conn net.Conn, state http.ConnState) {
+	if s.listener.Track(conn, state); state == http.StateNew {
 		s.unused.Store(conn, nil)
 	} else if state != http.StateIdle {
 		s.unused.Delete(conn)

@@ -116,6 +116,9 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 		if bytes.Contains(body, []byte("to an HTTPS server")) {
 			return nil, fmt.Errorf("%s speaks TLS: give its address as https://HOST:PORT", c.address)
 		}
+		if response.StatusCode == http.StatusRequestHeaderFieldsTooLarge { // net/http refuses it before flowd can say why.
+			return nil, control.Errorf(control.ErrTooLarge, "the request's headers, ids and selector take more than the limit of %s", wire.MaxHead)
+		}
 		return nil, fmt.Errorf("%s answered %s %s with %s: is that flowd's API?", c.address, r.method, r.path, response.Status)
 	}
 	return nil, failure.Err()

@@ -15,6 +15,8 @@ var (
 	ErrForbidden = errors.New("forbidden")
 	// ErrNotReady: the daemon is up, but takes no messages.
 	ErrNotReady = errors.New("not ready")
+	// ErrBusy: the API has as many connections, or bodies in flight, as it takes.
+	ErrBusy = errors.New("busy")
 )
 
 // Failure is the body of every error, and the last line of a list that broke off.
@@ -32,6 +34,7 @@ var failureKinds = [...]struct {
 	{ErrUnauthorized, "unauthorized", http.StatusUnauthorized},
 	{ErrForbidden, "forbidden", http.StatusForbidden},
 	{ErrNotReady, "not_ready", http.StatusServiceUnavailable},
+	{ErrBusy, "busy", http.StatusServiceUnavailable},
 	{control.ErrNotFound, "not_found", http.StatusNotFound},
 	{control.ErrConflict, "conflict", http.StatusConflict},
 	{control.ErrTooLarge, "too_large", http.StatusRequestEntityTooLarge},

@@ -23,6 +23,9 @@ const (
 	MaxReceive = 10_000
 	// MaxHeaders bounds the headers of a published message.
 	MaxHeaders = 1000
+	// MaxHead bounds the request line and headers. It has room for a message's
+	// headers when they are percent-encoded.
+	MaxHead api.Size = 256 << 10
 )
 
 // The request headers of a publish, as net/http spells them.

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/flowd/flowd/runtime/httplimit"
 )
 
 const (
@@ -41,6 +43,7 @@ type port struct {
 	address *net.TCPAddr
 	server  *http.Server
 	serving sync.WaitGroup
+	bodies  httplimit.Bodies
 	table   atomic.Pointer[table]
 }
 
@@ -49,7 +52,8 @@ type table struct {
 	routes []*route
 	// stopped holds the last route of each owner that is stopped. Its callers
 	// are told to try again, where 404 would have them give up.
-	stopped []*route
+	stopped        []*route
+	maxConnections int
 	// stale is closed once a route has come, gone or started.
 	stale chan struct{}
 }
@@ -104,8 +108,13 @@ func (ps *ports) open(address *net.TCPAddr, first *route) error {
 	}
 	p := &port{ports: ps, address: address}
 	first.port = p
-	p.table.Store(&table{routes: []*route{first}, stale: make(chan struct{})})
+	p.table.Store(&table{routes: []*route{first}, maxConnections: first.MaxConnections, stale: make(chan struct{})})
+	gate := httplimit.NewGate(listener, func() int { return p.table.Load().maxConnections }, func(from net.Addr, limit int) []byte {
+		log.Warn("refused a connection past max_connections", "remote_addr", from.String(), "max_connections", limit)
+		return fmt.Appendf(nil, `{"error":"there are %d connections, which is max_connections; try again"}`, limit)
+	})
 	p.server = &http.Server{
+		ConnState:         gate.Track,
 		Handler:           p,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
@@ -115,7 +124,7 @@ func (ps *ports) open(address *net.TCPAddr, first *route) error {
 		DisableGeneralOptionsHandler: true,
 	}
 	p.serving.Go(func() {
-		if err := p.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := p.server.Serve(gate); !errors.Is(err, http.ErrServerClosed) {
 			log.Error("no longer accepting connections", "address", address.String(), "error", err)
 		}
 	})
@@ -150,11 +159,12 @@ func (ps *ports) remove(r *route) error {
 func (p *port) publish(routes []*route) {
 	old := p.table.Load()
 	present := make(map[string]bool, len(routes))
+	maxConnections := 1
 	for _, r := range routes {
-		present[r.env.Owner] = true
+		present[r.env.Owner], maxConnections = true, max(maxConnections, r.MaxConnections)
 	}
 	stopped := slices.DeleteFunc(slices.Concat(old.stopped, old.routes), func(r *route) bool { return present[r.env.Owner] })
-	p.table.Store(&table{routes: routes, stopped: stopped, stale: make(chan struct{})})
+	p.table.Store(&table{routes: routes, stopped: stopped, maxConnections: maxConnections, stale: make(chan struct{})})
 	close(old.stale)
 }
 

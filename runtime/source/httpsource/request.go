@@ -3,7 +3,6 @@ package httpsource
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -12,10 +11,8 @@ import (
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/handler/httpheader"
+	"github.com/flowd/flowd/runtime/httplimit"
 )
-
-// trustedLength is the most that is allocated on a Content-Length's word alone.
-const trustedLength = 64 << 10
 
 // intake is what one request needs, in one allocation.
 type intake struct {
@@ -35,6 +32,7 @@ func (r *route) serve(w http.ResponseWriter, request *http.Request, params map[s
 	if in == nil {
 		return true
 	}
+	defer r.port.bodies.Release(in.message.Body)
 	in.origin.Params = params
 	asked := in.message.Headers
 	outcome := running.inlet.Call(running.ctx, in.batch[:])[0]
@@ -65,7 +63,7 @@ func (r *route) admit(w http.ResponseWriter, request *http.Request) *intake {
 		turnAway(w, http.StatusBadRequest, "the query is malformed: "+err.Error())
 		return nil
 	}
-	body, err := readBody(w, request, int64(r.env.MaxMessageSize))
+	body, err := r.port.bodies.Read(w, request, int64(r.env.MaxMessageSize))
 	if err != nil {
 		r.refuseBody(w, err)
 		return nil
@@ -73,6 +71,7 @@ func (r *route) admit(w http.ResponseWriter, request *http.Request) *intake {
 	var secret string
 	if r.verifier != nil {
 		if secret = r.verifier.Header; !r.verifier.AdmitsBody(request.Header, body) {
+			r.port.bodies.Release(body)
 			r.challenge(w)
 			return nil
 		}
@@ -91,6 +90,9 @@ func (r *route) challenge(w http.ResponseWriter) {
 func (r *route) refuseBody(w http.ResponseWriter, err error) {
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		turnAway(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than max_message_size, %s", r.env.MaxMessageSize))
+	} else if errors.Is(err, httplimit.ErrBusy) {
+		w.Header().Set("Retry-After", "1")
+		turnAway(w, http.StatusServiceUnavailable, err.Error())
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
 		turnAway(w, http.StatusRequestTimeout, "the body did not arrive in time")
 	} else {
@@ -140,16 +142,4 @@ func parseQuery(raw string) (map[string]string, error) {
 		query[name] = strings.Join(repeats, ",")
 	}
 	return query, err
-}
-
-func readBody(w http.ResponseWriter, request *http.Request, limit int64) ([]byte, error) {
-	switch length := request.ContentLength; {
-	case length > limit:
-		return nil, &http.MaxBytesError{Limit: limit}
-	case length >= 0 && length <= trustedLength:
-		body := make([]byte, length)
-		_, err := io.ReadFull(request.Body, body)
-		return body, err
-	}
-	return io.ReadAll(http.MaxBytesReader(w, request.Body, limit))
 }

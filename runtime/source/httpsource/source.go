@@ -21,14 +21,15 @@ import (
 )
 
 type settings struct {
-	Listen        string            `json:"listen" default:"127.0.0.1:8081" doc:"The address to listen on. Sources with the same address share it. Use 0.0.0.0:PORT to be reached from other machines."`
-	Path          string            `json:"path" default:"/" doc:"The path to answer. A part {name} matches one segment, and a last part {name...} all the rest; both are read as msg.params.name."`
-	Methods       []string          `json:"methods" default:"[\"POST\"]" doc:"The methods to answer."`
-	ClientTimeout time.Duration     `json:"client_timeout" default:"30s" min:"1ms" doc:"How long a client may take to send its body, and again to read the answer."`
-	AllowOrigins  []string          `json:"allow_origins" doc:"The origins, such as https://shop.example.com, whose pages may post forms here."`
-	AllowHosts    []string          `json:"allow_hosts" doc:"The host names under which a proxy brings browsers and GET requests to a loopback source that has no auth."`
-	TLS           *tlsconfig.Server `json:"tls" doc:"Serves HTTPS. Sources that share an address need the same block."`
-	Auth          *auth.Inbound     `json:"auth" flowd:"choice" doc:"The credentials that requests must carry. Others get 401."`
+	Listen         string            `json:"listen" default:"127.0.0.1:8081" doc:"The address to listen on. Sources with the same address share it. Use 0.0.0.0:PORT to be reached from other machines."`
+	Path           string            `json:"path" default:"/" doc:"The path to answer. A part {name} matches one segment, and a last part {name...} all the rest; both are read as msg.params.name."`
+	Methods        []string          `json:"methods" default:"[\"POST\"]" doc:"The methods to answer."`
+	MaxConnections int               `json:"max_connections" default:"16384" min:"1" doc:"How many connections may be open. One more is answered with 503. Of the sources that share an address, the largest counts."`
+	ClientTimeout  time.Duration     `json:"client_timeout" default:"30s" min:"1ms" doc:"How long a client may take to send its body, and again to read the answer."`
+	AllowOrigins   []string          `json:"allow_origins" doc:"The origins, such as https://shop.example.com, whose pages may post forms here."`
+	AllowHosts     []string          `json:"allow_hosts" doc:"The host names under which a proxy brings browsers and GET requests to a loopback source that has no auth."`
+	TLS            *tlsconfig.Server `json:"tls" doc:"Serves HTTPS. Sources that share an address need the same block."`
+	Auth           *auth.Inbound     `json:"auth" flowd:"choice" doc:"The credentials that requests must carry. Others get 401."`
 }
 
 // Check finds what is wrong with the settings.
