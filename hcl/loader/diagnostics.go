@@ -1,7 +1,6 @@
 package loader
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -37,9 +36,6 @@ func (e *Error) Error() string {
 	_ = e.WriteText(&text, false) // A Builder does not fail.
 	return strings.TrimSuffix(text.String(), "\n")
 }
-
-// WriteJSON writes the diagnostics for programs, as one line.
-func (e *Error) WriteJSON(w io.Writer) error { return json.NewEncoder(w).Encode(e) }
 
 // WriteText writes the diagnostics for people, with ANSI colours if asked.
 func (e *Error) WriteText(w io.Writer, colour bool) error {

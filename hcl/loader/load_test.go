@@ -143,7 +143,7 @@ func TestErrorForms(t *testing.T) {
 	expect(t, coloured.String(), "\x1b[1ma.hcl:2:8:\x1b[0m \x1b[1;31merror:\x1b[0m Invalid ttl\n"+
 		"    2 |  ttl = \"�[2J�\"\n      | \x1b[1;31m       ^^^^^^^\x1b[0m\n  "+detail+"\n")
 	var encoded strings.Builder
-	if err := report.WriteJSON(&encoded); err != nil {
+	if err := json.NewEncoder(&encoded).Encode(report); err != nil {
 		t.Fatal(err)
 	}
 	quoted, _ := json.Marshal(detail)

@@ -25,22 +25,15 @@ type triggerSettings struct {
 
 // Trigger is the trigger type that fires for keys that were not disarmed in time.
 func (d *Deadlines) Trigger(w *wheel.Wheel) source.Type {
-	return source.Type{
-		Component: api.Describe[triggerSettings](api.Spec{
-			Name: "deadline",
-			Doc: "Runs its chain for each key that `arm` has armed and `disarm` has not cancelled in time, with the message that armed it. " +
-				"`msg.timestamp` is when it came due. Deadlines are kept on disk.\n\n" +
-				"One that came due while flowd was down waits until the listeners that arm or disarm the trigger have worked off the backlog that they had by then.",
-		}),
-		New: func(env source.Env, config api.Config) (source.Source, error) {
-			settings, err := api.Decode[triggerSettings](config)
-			if err != nil {
-				return nil, err
-			}
-			ref := model.Ref(env.Owner)
-			return &trigger{after: settings.After, env: env, wheel: w, cursor: logOf(env.Store, ref), armed: d.count(ref), wake: make(chan struct{}, 1)}, nil
-		},
-	}
+	return source.TypeOf(api.Spec{
+		Name: "deadline",
+		Doc: "Runs its chain for each key that `arm` has armed and `disarm` has not cancelled in time, with the message that armed it. " +
+			"`msg.timestamp` is when it came due. Deadlines are kept on disk.\n\n" +
+			"One that came due while flowd was down waits until the listeners that arm or disarm the trigger have worked off the backlog that they had by then.",
+	}, func(env source.Env, settings *triggerSettings) (source.Source, error) {
+		ref := model.Ref(env.Owner)
+		return &trigger{after: settings.After, env: env, wheel: w, cursor: logOf(env.Store, ref), armed: d.count(ref), wake: make(chan struct{}, 1)}, nil
+	})
 }
 
 type trigger struct {

@@ -40,6 +40,17 @@ type Type struct {
 	New func(env Env, config api.Config) (Source, error)
 }
 
+// TypeOf returns the type whose config struct is C. open is as Type.New.
+func TypeOf[C any](spec api.Spec, open func(env Env, settings *C) (Source, error)) Type {
+	return Type{Component: api.Describe[C](spec), New: func(env Env, config api.Config) (Source, error) {
+		settings, err := api.Decode[C](config)
+		if err != nil {
+			return nil, err
+		}
+		return open(env, settings)
+	}}
+}
+
 // Source is a source or trigger that is ready to run.
 type Source interface {
 	// Run feeds the inlet until ctx ends or there will be no more. It finishes

@@ -39,27 +39,20 @@ func Overlaps(config api.Config) bool {
 // Cron returns the trigger type that fires on a cron schedule.
 func Cron(w *wheel.Wheel) source.Type {
 	booted := new(sync.Map)
-	return source.Type{
-		Component: api.Describe[cronConfig](api.Spec{
-			Name: "cron",
-			Doc: "Runs its chain on a cron schedule, and remembers its place across restarts. `msg.timestamp` is the scheduled time. " +
-				"The payload is a JSON object whose `scheduled` is that time in the trigger's zone.",
-		}),
-		New: func(env source.Env, config api.Config) (source.Source, error) {
-			settings, err := api.Decode[cronConfig](config)
-			if err != nil {
-				return nil, err
-			}
-			schedule, err := ParseSchedule(settings.Schedule, settings.Timezone)
-			if err != nil {
-				return nil, err
-			}
-			if schedule.atStart {
-				return &bootTrigger{owner: env.Owner, due: w.Now().In(schedule.zone), booted: booted}, nil
-			}
-			return &cronTrigger{cronConfig: *settings, schedule: schedule, env: env, wheel: w}, nil
-		},
-	}
+	return source.TypeOf(api.Spec{
+		Name: "cron",
+		Doc: "Runs its chain on a cron schedule, and remembers its place across restarts. `msg.timestamp` is the scheduled time. " +
+			"The payload is a JSON object whose `scheduled` is that time in the trigger's zone.",
+	}, func(env source.Env, settings *cronConfig) (source.Source, error) {
+		schedule, err := ParseSchedule(settings.Schedule, settings.Timezone)
+		if err != nil {
+			return nil, err
+		}
+		if schedule.atStart {
+			return &bootTrigger{owner: env.Owner, due: w.Now().In(schedule.zone), booted: booted}, nil
+		}
+		return &cronTrigger{cronConfig: *settings, schedule: schedule, env: env, wheel: w}, nil
+	})
 }
 
 // bootTrigger is @reboot. As in a crontab, a reload does not fire it again.

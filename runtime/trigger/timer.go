@@ -20,20 +20,13 @@ type timerConfig struct {
 
 // Timer returns the trigger type that ticks at a fixed interval.
 func Timer(w *wheel.Wheel) source.Type {
-	return source.Type{
-		Component: api.Describe[timerConfig](api.Spec{
-			Name: "timer",
-			Doc: "Runs its chain at a fixed interval, without drift. It keeps nothing across restarts. " +
-				"A tick's payload is a JSON object with the time it was `scheduled` for, and the number of the `tick`, from 1.",
-		}),
-		New: func(env source.Env, config api.Config) (source.Source, error) {
-			settings, err := api.Decode[timerConfig](config)
-			if err != nil {
-				return nil, err
-			}
-			return &timer{timerConfig: *settings, env: env, wheel: w}, nil
-		},
-	}
+	return source.TypeOf(api.Spec{
+		Name: "timer",
+		Doc: "Runs its chain at a fixed interval, without drift. It keeps nothing across restarts. " +
+			"A tick's payload is a JSON object with the time it was `scheduled` for, and the number of the `tick`, from 1.",
+	}, func(env source.Env, settings *timerConfig) (source.Source, error) {
+		return &timer{timerConfig: *settings, env: env, wheel: w}, nil
+	})
 }
 
 // timer keeps its place between runs, so that one after an error carries on.

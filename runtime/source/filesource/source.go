@@ -54,13 +54,10 @@ func (s *settings) Check() error {
 
 // Type returns the file source.
 func Type() source.Type {
-	return source.Type{
-		Component: api.Describe[settings](api.Spec{
-			Name: "file",
-			Doc:  "Tails files, or reads those that are dropped into a folder. It remembers how far it got, and a new file under an old name is new.",
-		}),
-		New: newSource,
-	}
+	return source.TypeOf(api.Spec{
+		Name: "file",
+		Doc:  "Tails files, or reads those that are dropped into a folder. It remembers how far it got, and a new file under an old name is new.",
+	}, newSource)
 }
 
 type fileSource struct {
@@ -70,11 +67,7 @@ type fileSource struct {
 	untilIdle bool
 }
 
-func newSource(env source.Env, config api.Config) (source.Source, error) {
-	settings, err := api.Decode[settings](config)
-	if err != nil {
-		return nil, err
-	}
+func newSource(env source.Env, settings *settings) (source.Source, error) {
 	framing, err := codec.New(settings.Codec, env.MaxMessageSize)
 	if err != nil {
 		return nil, err

@@ -38,28 +38,21 @@ func UDP() source.Type {
 		bind:     func(listen string) (*net.UDPConn, error) { return as[*net.UDPConn](net.ListenPacket("udp", listen)) },
 		fromFile: func(file *os.File) (*net.UDPConn, error) { return as[*net.UDPConn](net.FilePacketConn(file)) },
 	}
-	return source.Type{
-		Component: api.Describe[udpSettings](api.Spec{
-			Name: "udp",
-			Doc: "Takes UDP datagrams, and runs their frames through the chain in order. Each reply is a datagram to the sender. " +
-				"A frame that fails is not retried: it goes to `on_error`, and is logged.",
-		}),
-		New: func(env source.Env, config api.Config) (source.Source, error) {
-			settings, err := api.Decode[udpSettings](config)
-			if err != nil {
-				return nil, err
-			}
-			r := &receiver{env: env, ports: open}
-			if r.codec, err = codec.New(settings.Codec, env.MaxMessageSize); err != nil {
-				return nil, err
-			}
-			if r.socket, err = open.take(env, settings.Listen); err != nil {
-				return nil, err
-			}
-			_ = r.socket.SetReadBuffer(receiveBuffer) // The system may allow less.
-			return r, nil
-		},
-	}
+	return source.TypeOf(api.Spec{
+		Name: "udp",
+		Doc: "Takes UDP datagrams, and runs their frames through the chain in order. Each reply is a datagram to the sender. " +
+			"A frame that fails is not retried: it goes to `on_error`, and is logged.",
+	}, func(env source.Env, settings *udpSettings) (_ source.Source, err error) {
+		r := &receiver{env: env, ports: open}
+		if r.codec, err = codec.New(settings.Codec, env.MaxMessageSize); err != nil {
+			return nil, err
+		}
+		if r.socket, err = open.take(env, settings.Listen); err != nil {
+			return nil, err
+		}
+		_ = r.socket.SetReadBuffer(receiveBuffer) // The system may allow less.
+		return r, nil
+	})
 }
 
 // receiver is one udp source.

@@ -32,23 +32,16 @@ func (s *settings) Check() error { return s.Codec.Check() }
 // at the reader, so one that is made anew goes on where the last one stopped.
 func Type(reader io.Reader) source.Type {
 	in := &input{reader: reader}
-	return source.Type{
-		Component: api.Describe[settings](api.Spec{
-			Name: "stdin",
-			Doc:  "Reads standard input to its end. Only one source can read it at a time.",
-		}),
-		New: func(env source.Env, config api.Config) (source.Source, error) {
-			settings, err := api.Decode[settings](config)
-			if err != nil {
-				return nil, err
-			}
-			framing, err := codec.New(settings.Codec, env.MaxMessageSize)
-			if err != nil {
-				return nil, err
-			}
-			return &stdin{in: in, config: settings.Codec, codec: framing.ForFiles(), log: env.Log}, nil
-		},
-	}
+	return source.TypeOf(api.Spec{
+		Name: "stdin",
+		Doc:  "Reads standard input to its end. Only one source can read it at a time.",
+	}, func(env source.Env, settings *settings) (source.Source, error) {
+		framing, err := codec.New(settings.Codec, env.MaxMessageSize)
+		if err != nil {
+			return nil, err
+		}
+		return &stdin{in: in, config: settings.Codec, codec: framing.ForFiles(), log: env.Log}, nil
+	})
 }
 
 type stdin struct {
