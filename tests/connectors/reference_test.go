@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -36,11 +37,15 @@ const opening = "<!-- Made by `make docs` from the connector's specs. Edit those
 	"The settings of the plugin go in its `config { }` block.\n`flowd describe --plugin flowd-plugin-%s` prints the same at a terminal.\n"
 
 func TestReferenceIsCurrent(t *testing.T) {
-	for name, names := range map[string][2]string{
+	titlesAndExamples := map[string][2]string{
 		"kafka": {"Kafka", "kafka"}, "amqp": {"RabbitMQ", "rabbitmq"}, "mqtt": {"MQTT", "mqtt"}, "postgres": {"PostgreSQL", "postgres"},
-	} {
+	}
+	made := []string{"blocks.md", "functions.md", "handlers.md", "sources.md", "triggers.md"} // By the test of this name in cmd/flowd.
+	for name, plugin := range plugins {
+		names := titlesAndExamples[name]
+		made = append(made, name+".md")
 		var entries []reference.Entry
-		for _, c := range components(plugins[name]()) {
+		for _, c := range components(plugin()) {
 			if c.Spec.Name = name + "." + c.Spec.Name; c.role == reference.Plugin {
 				c.Spec.Name = name
 			}
@@ -53,6 +58,13 @@ func TestReferenceIsCurrent(t *testing.T) {
 		}
 		if written, err := os.ReadFile(path); err != nil || string(written) != page {
 			t.Errorf("docs/reference/%s.md does not match the specs: run `make docs`, and commit the result", name)
+		}
+	}
+	pages, err := os.ReadDir(filepath.Join(rig.Root(), "docs", "reference"))
+	rig.Must(t, err)
+	for _, page := range pages {
+		if !slices.Contains(made, page.Name()) {
+			t.Errorf("`make docs` does not make docs/reference/%s, so nothing keeps it current", page.Name())
 		}
 	}
 }

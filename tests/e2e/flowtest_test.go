@@ -12,7 +12,7 @@ import (
 // The page's first sample is a flow, and its other samples are tests of it.
 func TestTheTestsInTheManualPass(t *testing.T) {
 	t.Parallel()
-	samples := regexp.MustCompile("(?ms)^```hcl\n(.*?)^```").FindAllStringSubmatch(manualPages(t)["docs/testing.md"], -1)
+	samples := regexp.MustCompile("(?ms)^ *```hcl\n(.*?)^ *```").FindAllStringSubmatch(manualPages(t)["docs/testing.md"], -1)
 	site := rig.NewSite(t, samples[0][1])
 	var tests strings.Builder
 	for _, sample := range samples[1:] {

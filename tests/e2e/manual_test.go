@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,7 +13,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/flowd/flowd/hcl/loader"
 	"github.com/flowd/flowd/tests/rig"
 )
 
@@ -40,18 +38,28 @@ func manualPages(t *testing.T) map[string]string {
 //   - one that starts with codec is put in a source;
 //   - these, and one whose fence is "```hcl fragment", get the queues, topics,
 //     variables and plugins that they name;
-//   - a test file, and one whose fence is "```hcl syntax", need only parse;
-//   - a plugin that is not built for these tests may be missing.
+//   - tests stand only in docs/testing.md, where TestTheTestsInTheManualPass runs them.
 func TestManualSamplesAreValid(t *testing.T) {
-	fence := regexp.MustCompile("(?ms)^ *```hcl *(\\w*)\n(.*?)^ *```")
+	var (
+		fenced = regexp.MustCompile("(?ms)^[ >]*(?:```|~~~)([^\n]*)\n(.*?)^[ >]*(?:```|~~~)")
+		// The start of a block, as in `queue "orders" {` or `flowd {`.
+		opensBlock = regexp.MustCompile(`(?m)^\s*(\w+( "[^"]+")+|flowd|broker|locals) \{`)
+	)
 	samples := 0
 	for path, page := range manualPages(t) {
-		for _, at := range fence.FindAllStringSubmatchIndex(page, -1) {
-			samples++
-			t.Run(fmt.Sprintf("%s:%d", path, strings.Count(page[:at[0]], "\n")+1), func(t *testing.T) {
-				t.Parallel()
-				checkSample(t, page[at[2]:at[3]], page[at[4]:at[5]])
-			})
+		for _, at := range fenced.FindAllStringSubmatchIndex(page, -1) {
+			place := fmt.Sprintf("%s:%d", path, strings.Count(page[:at[0]], "\n")+1)
+			switch label, text := page[at[2]:at[3]], page[at[4]:at[5]]; {
+			case label == "hcl" && path == "docs/testing.md":
+			case label == "hcl" || label == "hcl fragment":
+				samples++
+				t.Run(place, func(t *testing.T) {
+					t.Parallel()
+					checkSample(t, text, label == "hcl fragment")
+				})
+			case strings.Contains(strings.ToLower(label), "hcl") || opensBlock.MatchString(text):
+				t.Errorf("%s looks like a flow, but is checked only if it opens with \"```hcl\" or \"```hcl fragment\"", place)
+			}
 		}
 	}
 	if samples == 0 {
@@ -59,21 +67,18 @@ func TestManualSamplesAreValid(t *testing.T) {
 	}
 }
 
-func checkSample(t *testing.T, mark, flow string) {
+func checkSample(t *testing.T, flow string, isFragment bool) {
 	file, diagnostics := hclsyntax.ParseConfig([]byte(flow), "sample", hcl.InitialPos)
 	if diagnostics.HasErrors() {
 		t.Fatal(diagnostics)
 	}
 	blocks := file.Body.(*hclsyntax.Body).Blocks
-	if mark == "syntax" || slices.ContainsFunc(blocks, func(b *hclsyntax.Block) bool { return b.Type == "test" }) {
-		return
-	}
 	switch first := append(blocks, &hclsyntax.Block{})[0].Type; {
 	case slices.Contains([]string{"handler", "retry", "backoff", "on_error"}, first):
 		flow = declareMissing("listener \"sample\" {\nfrom = queue.sample\n" + flow + "handler \"stdout\" {}\n}\n")
 	case first == "codec":
 		flow = declareMissing("source \"stdin\" \"sample\" {\n" + flow + "handler \"stdout\" {}\n}\n")
-	case mark == "fragment":
+	case isFragment:
 		flow = declareMissing(flow)
 	}
 
@@ -85,7 +90,9 @@ func checkSample(t *testing.T, mark, flow string) {
 		}
 	}
 	for _, match := range regexp.MustCompile(`\b(env|file)\("([\w./-]+)"\)`).FindAllStringSubmatch(flow, -1) {
-		if match[1] == "env" {
+		if match[2] == "DATABASE_URL" {
+			site.Env = append(site.Env, "DATABASE_URL=postgres://"+value+"/shop")
+		} else if match[1] == "env" {
 			site.Env = append(site.Env, match[2]+"="+value)
 		} else { // An absolute path is moved into the site.
 			site.Write(match[2], "{}")
@@ -93,13 +100,15 @@ func checkSample(t *testing.T, mark, flow string) {
 			site.Write("flow.hcl", flow)
 		}
 	}
-	var verdict loader.Error
-	rig.Must(t, json.Unmarshal([]byte(site.Flowd("", "validate", ".", "--json").Stdout), &verdict))
-	verdict.Diagnostics = slices.DeleteFunc(verdict.Diagnostics, func(d loader.Diagnostic) bool {
-		return strings.Contains(d.Detail, "cannot find the program")
-	})
-	if len(verdict.Diagnostics) > 0 {
-		t.Errorf("%v\n\nIf it is not meant to be a whole flow, open it with \"```hcl fragment\" or \"```hcl syntax\".", &verdict)
+	for _, match := range regexp.MustCompile(`(?m)^\s*plugin "(\w+)"`).FindAllStringSubmatch(flow, -1) {
+		name := "flowd-plugin-" + match[1]
+		_, unbuilt := os.Stat(rig.Bin(name))
+		if _, unknown := os.Stat(filepath.Join(rig.Root(), "cmd", name)); unbuilt != nil && unknown == nil {
+			rig.Must(t, rig.Build(filepath.Join(site.Dir, name), "./cmd/"+name))
+		}
+	}
+	if result := site.Flowd("", "validate", "."); result.Code != 0 {
+		t.Errorf("%s\nIf it is not meant to be a whole flow, open it with \"```hcl fragment\".", result.Stderr)
 	}
 }
 

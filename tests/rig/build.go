@@ -55,16 +55,24 @@ func build(dir string, more map[string]string) error {
 	}
 	maps.Copy(programs, more)
 	maps.DeleteFunc(programs, func(_, source string) bool { return source == "" })
-	flags := []string{"build", "-ldflags=-w"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		flags = append(flags, "-race")
-	}
 	for name, source := range programs {
-		cmd := exec.Command("go", append(flags, "-o", filepath.Join(dir, name), source)...)
-		cmd.Dir = Root()
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("building %s: %w\n%s", source, err, output)
+		if err := Build(filepath.Join(dir, name), source); err != nil {
+			return err
 		}
 	}
 	return os.Setenv(binEnv, dir)
+}
+
+// Build builds a package of the checkout as the tests were built, into the file program.
+func Build(program, source string) error {
+	flags := []string{"build", "-ldflags=-w", "-o", program}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		flags = append(flags, "-race")
+	}
+	cmd := exec.Command("go", append(flags, source)...)
+	cmd.Dir = Root()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", source, err, output)
+	}
+	return nil
 }
