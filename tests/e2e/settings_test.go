@@ -1,0 +1,129 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/flowd/flowd/tests/rig"
+)
+
+// These spell the API and its answers by hand, as a client in another language
+// would, where other tests share their names with the daemon through its Go client.
+
+const spelledFlow = `
+flowd {
+  data_dir         = "kept/here"
+  max_message_size = "1KiB"
+}
+queue "jobs" { priorities = true }
+topic "small" { max_bytes = 10 }
+topic "fleeting" { persistent = false }
+listener "idle" {
+  from       = topic.fleeting
+  auto_start = false
+  handler "stdout" {}
+}`
+
+type spelledMessage struct {
+	Body          string            `json:"body"`
+	Headers       map[string]string `json:"headers"`
+	ID            string            `json:"id"`
+	Priority      int               `json:"priority"`
+	CorrelationID string            `json:"correlation_id"`
+	ReplyTo       string            `json:"reply_to"`
+	Timestamp     time.Time         `json:"timestamp"`
+	ExpiresAt     time.Time         `json:"expires_at"`
+	Receipt       string            `json:"receipt"`
+}
+
+func TestTheAPIAsOtherLanguagesSpellIt(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, spelledFlow)
+	d := site.Start()
+	call := func(want int, path, body string, headers ...string) string {
+		t.Helper()
+		status, answer := post(t, "http://"+d.API+"/v1/"+path, body, headers...)
+		if status != want {
+			t.Fatalf("%s: %d, not %d: %s", path, status, want, answer)
+		}
+		return answer
+	}
+	receive := func(from string, want int) []spelledMessage {
+		t.Helper()
+		var answer struct{ Messages []spelledMessage }
+		rig.Must(t, json.Unmarshal([]byte(call(http.StatusOK, from+"/receive?wait=0", "")), &answer))
+		if len(answer.Messages) != want {
+			t.Fatalf("%s gave %+v, not %d messages", from, answer.Messages, want)
+		}
+		return answer.Messages
+	}
+
+	d.Run("send", "queue.jobs", "by hand", "--priority", "2", "--ttl", "2h")
+	for range 2 {
+		call(http.StatusAccepted, "queues/jobs/messages", "by request", "Idempotency-Key", "k", "Flowd-Header-Region", "eu",
+			"Flowd-Priority", "9", "Flowd-Ttl", "1h", "Flowd-Correlation-Id", "c", "Flowd-Reply-To", "topic.small")
+	}
+	call(http.StatusAccepted, "queues/jobs/messages?split=lines", "later\nlater\n", "Flowd-Delay", "1d")
+	jobs := append(receive("queues/jobs", 1), receive("queues/jobs", 1)...)
+	receive("queues/jobs", 0)
+	lives := func(m spelledMessage) time.Duration { return m.ExpiresAt.Sub(m.Timestamp).Round(time.Hour) }
+	if m := jobs[0]; m.ID != "k" || m.Headers["Region"] != "eu" || m.Priority != 9 || lives(m) != time.Hour || m.CorrelationID != "c" || m.ReplyTo != "topic.small" {
+		t.Errorf("the request's message is %+v", m)
+	}
+	if m := jobs[1]; m.Priority != 2 || lives(m) != 2*time.Hour {
+		t.Errorf("the command's message is %+v", m)
+	}
+	call(http.StatusNoContent, "receipts/"+jobs[0].Receipt+"/extend", "")
+	call(http.StatusNoContent, "receipts/"+jobs[0].Receipt+"/ack", "")
+	call(http.StatusNoContent, "receipts/"+jobs[1].Receipt+"/nack", "")
+	sameLines(t, []string{receive("queues/jobs", 1)[0].Body}, []string{"by hand"})
+
+	receive("topics/small/subscriptions/audit", 0)
+	call(http.StatusAccepted, "topics/small/messages", "8 bytes.")
+	call(http.StatusTooManyRequests, "topics/small/messages", "8 bytes.")
+	call(http.StatusNotFound, "topics/unknown/messages", "")
+	call(http.StatusRequestEntityTooLarge, "queues/jobs/messages", strings.Repeat("x", 1025))
+	call(http.StatusAccepted, "topics/fleeting/messages", "in memory")
+	contains(t, d.Run("browse", "topic.fleeting"), "in memory")
+
+	d.Stop()
+	d = site.Start()
+	receive("topics/small/subscriptions/audit", 1)
+	if left := d.Run("browse", "topic.fleeting", "--json"); left != "" {
+		t.Errorf("a topic that is not persistent kept %s", left)
+	}
+	if site.Read("kept/here/format") == "" || site.DiskUse() != 0 {
+		t.Error("the data folder is not at data_dir")
+	}
+	var status map[string]any
+	_, text := fetch(t, http.MethodGet, "http://"+d.API+"/v1/status")
+	rig.Must(t, json.Unmarshal([]byte(text), &status))
+	for path, want := range map[string]float64{"queues.jobs.depth": 3, "listeners.idle.workers": 0, "listeners.idle.processed": 0, "listeners.idle.dead_letters": 0} {
+		var got any = status
+		for name := range strings.SplitSeq(path, ".") {
+			got = got.(map[string]any)[name]
+		}
+		if got != want {
+			t.Errorf("the status has %v at %s, not %v", got, path, want)
+		}
+	}
+	contains(t, d.Run("version", "--json"), `"version":"`, `"platform":"`+runtime.GOOS+"/"+runtime.GOARCH+`"`)
+}
+
+func TestUntilIdleEndsAtItsTimeout(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, `
+source "stdin" "lines" {
+  retry { delay = "1h" }
+  handler "stdout" {
+    codec "delimiter" { delimiter = "|" }
+  }
+  handler "fail" { when = text == "bad" }
+}`)
+	sameLines(t, []string{site.RunUntilIdle("a\nb\n", 0, "--timeout", "1h").Stdout}, []string{"a|b|"})
+	contains(t, site.RunUntilIdle("bad\n", 1, "--timeout", "300ms").Stderr, "not idle after 300ms")
+}
