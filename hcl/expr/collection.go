@@ -3,10 +3,15 @@ package expr
 import (
 	"slices"
 	"strings"
+
+	"github.com/flowd/flowd/runtime/model"
 )
 
 // indexFrom is the number of keys from which a map beats a search.
 const indexFrom = 16
+
+// searchesBeforeIndex is how many searches cost about as much as an index.
+const searchesBeforeIndex = 8
 
 // collection holds a value's kind, and the parts of a list or object. Once it is in a Value it
 // does not change, so constants can be shared between goroutines.
@@ -16,6 +21,8 @@ type collection struct {
 	plain bool
 	// scale is the decimal places of a number that has no spelling.
 	scale uint8
+	// searches counts the lookups in headers, which belong to one evaluation.
+	searches uint8
 	// size and depth are noted by measure, before a constant is shared.
 	size uint32
 
@@ -48,11 +55,29 @@ func (c *collection) withItems(items []Value) Value {
 func (c *collection) find(key string) int {
 	switch {
 	case c.anyCase:
-		return slices.IndexFunc(c.keys, func(name string) bool { return strings.EqualFold(name, key) })
+		return c.findAnyCase(key)
 	case c.index == nil:
 		return slices.Index(c.keys, key)
 	}
 	if i, ok := c.index[key]; ok {
+		return i
+	}
+	return -1
+}
+
+// findAnyCase indexes many headers once they are searched again and again.
+func (c *collection) findAnyCase(key string) int {
+	if len(c.keys) <= indexFrom || c.searches < searchesBeforeIndex {
+		c.searches++
+		return slices.IndexFunc(c.keys, func(name string) bool { return strings.EqualFold(name, key) })
+	}
+	if c.index == nil {
+		c.index = make(map[string]int, len(c.keys))
+		for i, name := range slices.Backward(c.keys) {
+			c.index[model.FoldCase(name)] = i
+		}
+	}
+	if i, ok := c.index[model.FoldCase(key)]; ok {
 		return i
 	}
 	return -1

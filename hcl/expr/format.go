@@ -124,6 +124,9 @@ func (v verb) apply(value Value) (string, error) {
 }
 
 func (v verb) number(number Value) (string, error) {
+	if s, ok := number.small(); ok && s.scale == 0 && v.letter == 'd' && v.precision < 0 {
+		return fmt.Sprintf(v.printf, s.n), nil
+	}
 	d, err := number.decimal()
 	if err != nil {
 		return "", err
@@ -144,6 +147,7 @@ func (v verb) number(number Value) (string, error) {
 		if err := roundTo(d, places, apd.RoundHalfEven); err != nil {
 			return "", err
 		}
+		return v.signed(d.Text('f')), nil
 	}
 	digits := d.Text('f')
 	float, ok := new(big.Float).SetPrec(uint(64 + 4*(len(digits)+places))).SetString(digits)
@@ -151,6 +155,24 @@ func (v verb) number(number Value) (string, error) {
 		return "", errors.New("the number cannot be formatted")
 	}
 	return fmt.Sprintf(v.printf, float), nil
+}
+
+// signed gives a number's digits the sign and the padding that the flags ask for.
+func (v verb) signed(text string) string {
+	digits, negative := strings.CutPrefix(text, "-")
+	var sign string
+	switch {
+	case negative:
+		sign = "-"
+	case strings.Contains(v.flags, "+"):
+		sign = "+"
+	case strings.Contains(v.flags, " "):
+		sign = " "
+	}
+	if strings.Contains(v.flags, "0") {
+		digits = strings.Repeat("0", max(0, v.width-len(sign)-len(digits))) + digits
+	}
+	return v.pad(sign + digits)
 }
 
 func (v verb) pad(text string) string {

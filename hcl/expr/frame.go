@@ -29,6 +29,8 @@ type frame struct {
 	body    parsed
 	others  map[string]*parsed
 	headers Value
+	// headerReads counts the headers that were read by a fixed name.
+	headerReads int
 	// searched holds the long lists in which elements have been looked for.
 	searched map[*collection]*listIndex
 
@@ -115,6 +117,15 @@ func (f *frame) readState() (Value, error) {
 		return Object(nil, nil), nil
 	}
 	return f.readJSON("state", f.scope.State)
+}
+
+// readHeader searches the message's own headers, unless many of many are read.
+func (f *frame) readHeader(name string) (Value, bool) {
+	if f.headerReads++; f.headerReads > searchesBeforeIndex && len(f.scope.Message.Headers) > indexFrom {
+		return f.readHeaders().Get(name)
+	}
+	text, ok := f.scope.Message.Headers.Get(name)
+	return String(text), ok
 }
 
 func (f *frame) readHeaders() Value {

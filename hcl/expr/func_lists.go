@@ -95,7 +95,6 @@ type listIndex struct {
 // position returns where wanted first stands in list, or -1. A long list that
 // is searched again and again is indexed, so that a loop over another is linear.
 func (f *frame) position(list *collection, wanted Value) (int, error) {
-	const searchesBeforeIndex = 8
 	var index *listIndex
 	if len(list.items) > 4*indexFrom {
 		if f.searched == nil {

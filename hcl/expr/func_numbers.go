@@ -48,11 +48,32 @@ func roundTo(d *apd.Decimal, places int, mode apd.Rounder) error {
 	return nil
 }
 
+// round takes the modes of ceil, floor and round.
+func (s small) round(places int, mode apd.Rounder) small {
+	unit := int64(1)
+	for ; int(s.scale) > places; s.scale-- {
+		unit *= 10
+	}
+	rest := s.n % unit
+	s.n /= unit
+	away := mode == apd.RoundHalfUp && 2*magnitude(rest) >= uint64(unit)
+	switch {
+	case rest > 0 && (away || mode == apd.RoundCeiling):
+		s.n++
+	case rest < 0 && (away || mode == apd.RoundFloor):
+		s.n--
+	}
+	return s
+}
+
 func rounding(mode apd.Rounder) implementation {
 	return func(_ *frame, args []Value) (Value, error) {
 		var places int64
 		if len(args) > 1 {
 			places = args[1].n
+		}
+		if s, ok := args[0].small(); ok && places >= 0 && places <= maxDigits {
+			return s.round(int(places), mode).value(), nil
 		}
 		d, err := args[0].decimal()
 		if err != nil || magnitude(places) > maxDigits {
@@ -132,19 +153,12 @@ func pow(f *frame, args []Value) (Value, error) {
 		}
 	}
 	f.spent += seriesCost // The call checks the limit.
-	return compute(approximately((*apd.Context).Pow), divisionDigits, base, power)
+	return compute(approximately(realPower), divisionDigits, base, power)
 }
 
 func logarithm(f *frame, args []Value) (Value, error) {
 	f.spent += seriesCost // The call checks the limit.
-	return compute(approximately(func(c *apd.Context, result, number, base *apd.Decimal) (apd.Condition, error) {
-		if number.Sign() <= 0 || base.Sign() <= 0 || base.Cmp(apd.New(1, 0)) == 0 {
-			return apd.InvalidOperation, errNotReal
-		}
-		steps := apd.MakeErrDecimal(c)
-		steps.Quo(result, steps.Ln(new(apd.Decimal), number), steps.Ln(new(apd.Decimal), base))
-		return steps.Flags, steps.Err()
-	}), divisionDigits, args[0], args[1])
+	return compute(approximately(logarithmTo), divisionDigits, args[0], args[1])
 }
 
 func parseInt(_ *frame, args []Value) (Value, error) {

@@ -1,9 +1,6 @@
 package expr
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 func objectFunctions() []function {
 	return []function{
@@ -44,7 +41,7 @@ func objectFunctions() []function {
 func sortedKeys(object *collection) []string { return slices.Sorted(slices.Values(object.keys)) }
 
 func merge(f *frame, args []Value) (Value, error) {
-	objects, size, headerKeys := make([]*collection, 0, 4), 0, 0
+	objects, size, anyHeaders := make([]*collection, 0, 4), 0, false
 	for _, v := range args {
 		if v.Kind() == KindNull {
 			continue
@@ -53,22 +50,23 @@ func merge(f *frame, args []Value) (Value, error) {
 			return Value{}, mismatch("an object", v)
 		}
 		object := v.open()
-		if objects, size = append(objects, object), size+len(object.keys); object.anyCase {
-			headerKeys += len(object.keys)
-		}
+		objects, size, anyHeaders = append(objects, object), size+len(object.keys), anyHeaders || object.anyCase
 	}
-	anyHeaders := headerKeys > 0
 	cost := size * elementCost
-	if anyHeaders { // Each of their names is compared with each other key.
-		cost += size * (len(objects) + headerKeys)
+	if anyHeaders { // Each key may be looked for in each object.
+		cost *= len(objects)
 	}
 	if err := f.spend(cost); err != nil {
 		return Value{}, err
 	}
 	merged := newObject(size)
 	for i, object := range objects {
+		var overridden map[string]bool
+		if anyHeaders {
+			overridden = respelled(object, objects[i+1:])
+		}
 		for j, key := range object.keys {
-			if !anyHeaders || !respelled(key, object, objects[i+1:]) {
+			if !overridden[key] {
 				merged.put(key, object.items[j])
 			}
 		}
@@ -76,13 +74,34 @@ func merge(f *frame, args []Value) (Value, error) {
 	return merged.asObject(), nil
 }
 
-// respelled reports whether a later object overrides key in another letter
+// respelled returns the keys that a later object overrides in another letter
 // case, which it does if either of the two holds headers.
-func respelled(key string, object *collection, later []*collection) bool {
-	return slices.ContainsFunc(later, func(other *collection) bool {
-		return (object.anyCase || other.anyCase) &&
-			slices.ContainsFunc(other.keys, func(name string) bool { return name != key && strings.EqualFold(name, key) })
-	})
+func respelled(object *collection, later []*collection) (keys map[string]bool) {
+	note := func(key, override string) {
+		if key == override {
+			return
+		}
+		if keys == nil {
+			keys = map[string]bool{}
+		}
+		keys[key] = true
+	}
+	for _, other := range later {
+		if other.anyCase {
+			for _, key := range object.keys {
+				if i := other.find(key); i >= 0 {
+					note(key, other.keys[i])
+				}
+			}
+		} else if object.anyCase {
+			for _, name := range other.keys {
+				if i := object.find(name); i >= 0 {
+					note(object.keys[i], name)
+				}
+			}
+		}
+	}
+	return keys
 }
 
 func transpose(f *frame, args []Value) (Value, error) {

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"errors"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -87,24 +88,39 @@ func characterSize(text string) int {
 	if text[0] < utf8.RuneSelf && text[0] != '\r' && (len(text) == 1 || text[1] < utf8.RuneSelf) {
 		return 1
 	}
+	// No letter before the combining marks joins another.
+	const firstMark = 0x300
+	if first, size := utf8.DecodeRuneInString(text); first != '\r' && first < firstMark {
+		if next, _ := utf8.DecodeRuneInString(text[size:]); next < firstMark {
+			return size
+		}
+	}
 	size, _, _ := textseg.ScanGraphemeClusters(asBytes(text), true)
 	return max(size, 1)
 }
 
 func countCharacters(text string) int64 {
-	var count int64
-	for ; text != ""; text = text[characterSize(text):] {
-		count++
-	}
+	_, count := skipCharacters(text, math.MaxInt64)
 	return count
 }
 
 // cutCharacters splits text after count characters.
 func cutCharacters(text string, count int64) (before, after string) {
-	for after = text; after != "" && count > 0; count-- {
-		after = after[characterSize(after):]
-	}
+	after, _ = skipCharacters(text, count)
 	return text[:len(text)-len(after)], after
+}
+
+// skipCharacters passes over at most that many, and says how many.
+func skipCharacters(text string, most int64) (rest string, count int64) {
+	for text != "" && count < most {
+		// In a run of plain ASCII, only the last byte can start something longer.
+		plain := int64(skipPlain(text[:min(int64(len(text)), most-count)], 0))
+		if plain > 1 {
+			text, count = text[plain-1:], count+plain-1
+		}
+		text, count = text[characterSize(text):], count+1
+	}
+	return text, count
 }
 
 func substr(_ *frame, args []Value) (Value, error) {

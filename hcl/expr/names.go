@@ -107,8 +107,8 @@ func (c *compiler) headers(at hcl.Range, steps hcl.Traversal) (*node, hcl.Traver
 		return perMessage(at, "headers", func(f *frame) (Value, error) { return f.readHeaders(), nil }), nil
 	}
 	return perMessage(at, extendPath("headers", constant(at, String(name))), func(f *frame) (Value, error) {
-		if text, ok := f.scope.Message.Headers.Get(name); ok {
-			return String(text), nil
+		if header, ok := f.readHeader(name); ok {
+			return header, nil
 		}
 		return Value{}, &missingError{"headers", f.readHeaders(), String(name)}
 	}), steps[1:]
