@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/codec"
 )
@@ -17,6 +19,8 @@ const (
 	// maxKnownFiles is how many closed files it remembers the sound size of, so
 	// that it need not read them through when it opens them again.
 	maxKnownFiles = 4096
+	// maxSyncs is how many files of a batch are written at once, so that their syncs overlap.
+	maxSyncs = 32
 )
 
 type fileSettings struct {
@@ -69,13 +73,25 @@ func (a *appender) Process(ctx context.Context, settings *fileSettings, message 
 }
 
 func (a *appender) ProcessBatch(ctx context.Context, items []api.Item[fileSettings]) {
-	for _, share := range shareOut(items) {
+	write := func(share *share) error {
 		file := a.borrow(share.place)
+		defer a.giveBack(file)
 		if err := file.append(ctx, share.items); err != nil {
 			fail(share.items, err)
 		}
-		a.giveBack(file)
+		return nil
 	}
+	var writing errgroup.Group
+	writing.SetLimit(maxSyncs)
+	shares := shareOut(items)
+	for i, share := range shares {
+		if i == len(shares)-1 {
+			_ = write(share) // Mostly it is the only one, and needs no goroutine.
+		} else {
+			writing.Go(func() error { return write(share) })
+		}
+	}
+	_ = writing.Wait() // The items have the errors.
 }
 
 // share is the part of a batch that goes to one file.
