@@ -54,7 +54,7 @@ func (s screen) json(value any) error {
 }
 
 func (s screen) line(text string) error {
-	_, err := fmt.Fprintln(s, s.text(text))
+	_, err := io.WriteString(s.Writer, s.text(text)+"\n")
 	return err
 }
 
@@ -103,10 +103,15 @@ func printAll[Item any](cmd *cobra.Command, items iter.Seq2[Item, error], limit 
 // inert escapes what a terminal would act on or reorder. The escapes of valid
 // text are JSON's, so that a line of JSON keeps its meaning.
 func inert(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		switch {
+		case r >= ' ' && r <= '~':
+			out.WriteByte(text[0])
 		case r == '\n':
 			out.WriteString(`\n`)
 		case r == '\t':

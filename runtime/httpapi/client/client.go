@@ -3,6 +3,7 @@
 package client
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/tls"
@@ -130,14 +131,24 @@ func (c *Client) broken(err error) error {
 
 // do sends a request, and reads its JSON answer into result, unless that is nil.
 func (c *Client) do(ctx context.Context, r request, result any) error {
+	return c.read(ctx, r, func(answer []byte) error {
+		if result == nil {
+			return nil
+		}
+		return json.Unmarshal(answer, result)
+	})
+}
+
+// read sends a request, and gives its answer to decode.
+func (c *Client) read(ctx context.Context, r request, decode func(answer []byte) error) error {
 	body, err := c.open(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
 	answer, err := io.ReadAll(body)
-	if err == nil && result != nil {
-		err = json.Unmarshal(answer, result)
+	if err == nil {
+		err = decode(answer)
 	}
 	if err != nil {
 		return c.broken(err)
@@ -155,19 +166,21 @@ func list[Item any](ctx context.Context, c *Client, r request) iter.Seq2[Item, e
 			return
 		}
 		defer body.Close()
-		for lines := json.NewDecoder(body); ; {
-			var line json.RawMessage
+		for lines := bufio.NewReaderSize(body, 64<<10); ; {
 			var item Item
 			var failure wire.Failure
-			switch err = lines.Decode(&line); {
-			case errors.Is(err, io.EOF):
+			line, err := lines.ReadString('\n')
+			switch {
+			case errors.Is(err, io.EOF) && len(line) == 0:
 				return
 			case err != nil:
 				err = c.broken(err)
-			case bytes.HasPrefix(line, []byte(`{"error":`)) && json.Unmarshal(line, &failure) == nil:
+			case strings.HasPrefix(line, `{"error":`) && wire.Decode(line, &failure) == nil:
 				err = failure.Err()
 			default:
-				err = json.Unmarshal(line, &item)
+				if err = wire.Decode(line, &item); err != nil {
+					err = c.broken(err)
+				}
 			}
 			if !yield(item, err) || err != nil {
 				return

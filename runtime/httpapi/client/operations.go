@@ -49,9 +49,12 @@ func (c *Client) Receive(ctx context.Context, r control.Receive) ([]wire.Deliver
 	if r.Lease != 0 {
 		query.Set("lease", r.Lease.String())
 	}
-	var received wire.Received
-	err := c.do(ctx, request{method: http.MethodPost, path: path + "/receive", query: query}, &received)
-	return received.Messages, err
+	var messages []wire.Delivery
+	err := c.read(ctx, request{method: http.MethodPost, path: path + "/receive", query: query}, func(answer []byte) (err error) {
+		messages, err = wire.DecodeReceived(string(answer))
+		return err
+	})
+	return messages, err
 }
 
 // Ack finishes received messages.
