@@ -10,7 +10,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"strconv"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/broker"
 	"github.com/flowd/flowd/runtime/chain"
+	"github.com/flowd/flowd/runtime/codec"
 	"github.com/flowd/flowd/runtime/destination"
 	"github.com/flowd/flowd/runtime/model"
 )
@@ -49,7 +49,7 @@ func Type() chain.Type {
 					return api.Reject(err)
 				}
 				body := bytes.TrimPrefix(x.Message.Body, []byte("\ufeff"))
-				if !json.Valid(body) {
+				if !codec.IsJSON(body) {
 					return api.Reject(errors.New("the payload is not JSON, so it cannot be part of an array: use set { body = text } first"))
 				}
 				member := broker.RecordOf(&api.Message{Body: body, Headers: x.Message.Headers, Priority: api.DefaultPriority})

@@ -42,10 +42,12 @@ func isJSONSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c =
 
 func (s *jsonScanner) scan(data []byte) (n, lines int, done bool) {
 	for ; n < len(data) && !done; n++ {
-		c := data[n]
-		if s.place == jsonString && c != '"' && c != '\\' && c != '\n' {
-			continue
+		if s.place == jsonString {
+			if n += plainRun(data[n:]); n == len(data) {
+				break
+			}
 		}
+		c := data[n]
 		if s.endsBefore(c) {
 			done = true
 			break
@@ -59,6 +61,16 @@ func (s *jsonScanner) scan(data []byte) (n, lines int, done bool) {
 		*s = jsonScanner{}
 	}
 	return n, lines, done
+}
+
+// plainRun counts the bytes of a string that change nothing for the scanner.
+func plainRun(data []byte) int {
+	for i, c := range data {
+		if c == '"' || c == '\\' || c == '\n' {
+			return i
+		}
+	}
+	return len(data)
 }
 
 // endsBefore says that c is the first byte of the next frame.
@@ -116,7 +128,7 @@ func (*jsonScanner) open(raw []byte, _ bool) (body, framing []byte, err error) {
 }
 
 func checkJSON(text []byte) error {
-	if json.Valid(text) {
+	if IsJSON(text) {
 		return nil
 	}
 	return fmt.Errorf("it is not JSON: %w", json.Unmarshal(text, new(json.RawMessage)))

@@ -3,7 +3,6 @@
 package httpheader
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/codec"
 )
 
 // HopByHop reports whether the header of this canonical name is about one
@@ -72,7 +72,7 @@ func ContentType(body []byte) string {
 	switch {
 	case !utf8.Valid(body):
 		return "application/octet-stream"
-	case json.Valid(body):
+	case codec.IsJSON(body):
 		return JSON
 	}
 	return "text/plain; charset=utf-8"

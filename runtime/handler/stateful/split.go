@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/model"
@@ -24,14 +26,27 @@ func Split() chain.Type {
 				"If one part fails the whole message does, and no part sends anything.",
 		}),
 		New: func(_ context.Context, _ chain.Env, handler *model.Handler) (chain.Step, error) {
-			step, err := chain.Each(handler, func(_ context.Context, settings *splitSettings, x *chain.Exchange) error {
-				bodies := make([][]byte, len(settings.Items))
-				for i, item := range settings.Items {
-					bodies[i] = item
+			fixed := []byte(gjson.GetBytes(handler.Config.Fixed, "items").Raw)
+			return chain.WithTraits(chain.StepFunc(func(_ context.Context, batch []*chain.Exchange) {
+				for _, x := range batch {
+					items := fixed
+					if len(x.Call.Args) > 0 {
+						items = x.Call.Args[0]
+					}
+					x.Call.Err = x.Split(elements(items))
 				}
-				return x.Split(bodies)
-			})
-			return chain.WithTraits(step, chain.Splits), err
+			}), chain.Splits), nil
 		},
 	}
+}
+
+// elements cuts up a list that an expression has written, so it needs no check.
+// Each is a copy, or one part that is kept would keep them all.
+func elements(list []byte) (bodies [][]byte) {
+	for _, item := range gjson.ParseBytes(list).ForEach {
+		if bodies = append(bodies, []byte(item.Raw)); len(bodies) > chain.MaxParts {
+			break
+		}
+	}
+	return bodies
 }

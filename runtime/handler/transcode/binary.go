@@ -88,7 +88,7 @@ type base64Text struct{}
 // decode takes either alphabet, with or without padding and line breaks.
 func (base64Text) decode(body []byte, _ int) ([]byte, error) {
 	text := bytes.TrimRight(trimText(body), "=\r\n")
-	if bytes.ContainsAny(text, "-_") {
+	if bytes.IndexByte(text, '-') >= 0 || bytes.IndexByte(text, '_') >= 0 {
 		return base64.RawURLEncoding.AppendDecode(nil, text)
 	}
 	return base64.RawStdEncoding.AppendDecode(nil, text)

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/flowd/flowd/runtime/codec"
 )
 
 // maxFields bounds the table that gathers a form's repeated names.
@@ -24,12 +26,15 @@ func (form) decode(body []byte, _ int) ([]byte, error) {
 	if bytes.HasPrefix(body, []byte("{")) || bytes.HasPrefix(body, []byte("--")) && bytes.Contains(body, []byte("\n")) {
 		return nil, errors.New("the payload is JSON or multipart, not name=value pairs")
 	}
-	if bytes.Count(body, []byte("&")) >= maxFields {
+	count := bytes.Count(body, []byte("&")) + 1
+	if count > maxFields {
 		return nil, fmt.Errorf("it has more than %d fields", maxFields)
 	}
-	var names []string
-	values := map[string][]string{}
-	for pair := range strings.FieldsFuncSeq(string(body), func(r rune) bool { return r == '&' }) {
+	names, values := make([]string, 0, count), make(map[string][]string, count)
+	for pair := range strings.SplitSeq(string(body), "&") {
+		if pair == "" {
+			continue
+		}
 		rawName, rawValue, _ := strings.Cut(pair, "=")
 		name, badName := url.QueryUnescape(rawName)
 		value, badValue := url.QueryUnescape(rawValue)
@@ -41,7 +46,7 @@ func (form) decode(body []byte, _ int) ([]byte, error) {
 		}
 		values[name] = append(values[name], value)
 	}
-	object := bytes.NewBufferString("{")
+	object := bytes.NewBuffer(append(make([]byte, 0, len(body)+4*count+2), '{'))
 	writer := json.NewEncoder(object)
 	writer.SetEscapeHTML(false)
 	write := func(value any, then byte) {
@@ -61,7 +66,7 @@ func (form) decode(body []byte, _ int) ([]byte, error) {
 
 func (form) encode(body []byte, limit int) (pairs []byte, err error) {
 	body = trimText(body)
-	if !bytes.HasPrefix(body, []byte("{")) || !json.Valid(body) {
+	if !bytes.HasPrefix(body, []byte("{")) || !codec.IsJSON(body) {
 		return nil, errors.New("the payload is not a JSON object")
 	}
 	for name, values := range gjson.ParseBytes(body).ForEach {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/codec"
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/handler/httpheader"
 )
@@ -120,7 +121,7 @@ func echoes(name, value string, reply *api.Message) bool {
 		if strings.Contains(value, "html") || strings.Contains(value, "svg") || strings.Contains(value, "script") {
 			return false
 		}
-		return compressed(reply) || strings.Contains(value, "json") == json.Valid(reply.Body)
+		return compressed(reply) || strings.Contains(value, "json") == codec.IsJSON(reply.Body)
 	}
 	return false
 }
