@@ -73,23 +73,53 @@ func sweep(ctx context.Context, args []string) error {
 		}
 		table := growthTable{out: os.Stdout}
 		fmt.Println(machine)
-		var failures []error
+		failed := 0
 		for i, sc := range all {
-			if ctx.Err() != nil || !slices.ContainsFunc(sc.steps, func(st step) bool { return only.MatchString(st.name) }) {
+			if ctx.Err() != nil || !slices.ContainsFunc(sc.steps, func(st step) bool { return only.MatchString(sc.label(st)) }) {
 				continue
 			}
-			_, err := runTrial(ctx, s, fmt.Sprint("scene ", i), 0, func(t *trial) (figures, error) {
-				costs, err := sc.play(t, samples)
-				if err == nil {
-					table.add(sc, costs)
-				}
-				return nil, err
-			})
-			failures = append(failures, err)
+			costs, err := sc.measure(ctx, s, i, samples)
+			if err != nil {
+				fmt.Fprintln(os.Stderr, err)
+				failed++
+			} else {
+				table.add(sc, costs)
+			}
 		}
 		table.finish()
-		return errors.Join(append(failures, ctx.Err())...)
+		if failed > 0 {
+			return fmt.Errorf("%d cases failed", failed)
+		}
+		return ctx.Err()
 	})
+}
+
+// measure plays a scene again if a step seems to outgrow its job, and keeps the
+// lower of each cost: a disturbance only ever adds.
+func (sc scene) measure(ctx context.Context, s settings, number int, samples [][]byte) (least [][]cost, err error) {
+	for take := range 2 {
+		var costs [][]cost
+		_, err := runTrial(ctx, s, fmt.Sprintf("scene %d take %d", number, take+1), 0, func(t *trial) (_ figures, err error) {
+			costs, err = sc.play(t, samples)
+			return nil, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		marked := false
+		for i, st := range sc.steps {
+			for j := range costs[i] {
+				if least != nil && least[i][j].cpu < costs[i][j].cpu {
+					costs[i][j] = least[i][j]
+				}
+			}
+			marked = marked || st.outgrows(costs[i])
+		}
+		if least = costs; !marked {
+			break
+		}
+	}
+	return least, nil
 }
 
 // play returns each step's cost at each size.
@@ -118,3 +148,5 @@ func (sc scene) play(t *trial, samples [][]byte) ([][]cost, error) {
 	}
 	return costs, nil
 }
+
+func (sc scene) label(st step) string { return st.name + ", by " + sc.axis.unit }

@@ -59,9 +59,22 @@ func chainScenes() []scene {
 		}),
 		growing("handler send, each to its own queue", handlers, func(n int) trip {
 			t := onDocument(numbered(n, "handler \"send\" { to = queue.q%d }\n"))
-			t.blocks = numbered(n, "queue \"q%d\" {}\n")
+			t.blocks, t.together = numbered(n, "queue \"q%d\" {}\n"), 200
 			t.then = func(s *stage, in string, count int) error {
 				return s.drain(control.Receive{From: model.Ref(fmt.Sprint("queue.q", n-1))}, in, count)
+			}
+			return t
+		}),
+		growing("handler file, a part to each", tenfold("files", 4), func(n int) trip {
+			t := evaluating("body", func(int) []int { return listOf(n, identity) }, identity)
+			t.after = `handler "split" { items = body }
+			handler "file" { path = "out/${body}" }`
+			t.then = func(s *stage, _ string, count int) error {
+				return times(n, func(i int) error {
+					path := s.trial.path(fmt.Sprint("out/", i))
+					written, err := os.ReadFile(path)
+					return cmp.Or(err, same(string(written), strings.Repeat(fmt.Sprintln(i), count)), os.Truncate(path, 0))
+				})
 			}
 			return t
 		}),
@@ -124,7 +137,7 @@ func fleetScenes() []scene {
 			}},
 		}, overviewSteps(), controlSteps(), orphanSteps())},
 		{tenfold("queues with a listener", 10), nil, offlineSteps(fleet)},
-		{tenfold("subscriptions", 5), func(s *stage) string { return "topic \"in\" {}\n" + numbered(s.size, subscriber) }, append(subscriptionSteps(), overviewSteps()...)},
+		{tenfold("subscriptions", 10), func(s *stage) string { return "topic \"in\" {}\n" + numbered(s.size, subscriber) }, append(subscriptionSteps(), overviewSteps()...)},
 		{tenfold("triggers", 5), func(s *stage) string {
 			return "queue \"out\" {}\n" + numbered(s.size, "trigger \"cron\" \"c%d\" {\nschedule = \"@yearly\"\nhandler \"send\" { to = queue.out }\n}\n") +
 				numbered(s.size, "trigger \"timer\" \"t%d\" {\nevery = \"1ms\"\ncount = 5\nauto_start = false\nhandler \"send\" { to = queue.out }\n}\n")
@@ -258,7 +271,7 @@ func orphanSteps() []step {
 }
 
 func subscriptionSteps() []step {
-	const messages = 1000
+	const messages = 500
 	path := func(i int) string { return fmt.Sprint(" /v1/topics/in/subscriptions/s", i) }
 	count := func(s *stage, want int) error {
 		status, err := s.api.Status(s.trial.ctx)

@@ -105,14 +105,17 @@ func stringFunctions() []scene {
 
 func numberFunctions() []scene {
 	texts := func(size int) []string { return convert(numbers(size*8/10), strconv.Itoa) }
+	// A series costs as much as reading kilobytes does, so these lists are a tenth as long.
+	sparse := func(size int) []int { return numbers(size / 10) }
 	number := func(text string) json.Number { return json.Number(text) }
 	return []scene{
 		callingEach("abs(-x)", numbers, identity),
 		callingEach("ceil(x + 0.5)", numbers, func(n int) int { return n + 1 }),
 		callingEach("floor(x + 0.5)", numbers, identity),
 		callingEach("round(x / 7)", numbers, func(n int) int { return (2*n + 7) / 14 }),
-		callingEach("log(x, 10) < 7", numbers, always[int](true)),
+		callingEach("log(x, 10) < 7", sparse, always[int](true)),
 		callingEach("pow(x, 2)", numbers, func(n int) int { return n * n }),
+		evaluating("[for x in body : pow(x, 0.5) > 999]", sparse, func(n []int) []bool { return convert(n, always[int](true)) }).scene("function pow, a root of each element"),
 		callingEach("signum(x)", numbers, always[int](1)),
 		callingEach("parseint(x, 10)", texts, number),
 		callingEach("tonumber(x)", texts, number),

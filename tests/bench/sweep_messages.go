@@ -286,7 +286,7 @@ func commandSteps() []step {
 			return cmp.Or(s.trial.write("lines", strings.Repeat(body+"\n", s.batch())), s.printsOnce(count(s), "send", "queue.out", "--lines", "lines", "--json"))
 		}),
 		withBody("command browse", func(s *stage, body string) error { return s.printsEach(asJSON(body), "browse", "queue.out", "--json") }),
-		withBody("command browse, as a table", func(s *stage, _ string) error { return s.printsEach(`{"items":`, "browse", "queue.out") }),
+		withBody("command browse, bodies", func(s *stage, _ string) error { return s.printsEach(`{"items":`, "browse", "queue.out") }),
 		withBody("api GET /v1/backup", func(s *stage, _ string) error {
 			var saved string
 			err := s.timedBatch(func() (err error) {

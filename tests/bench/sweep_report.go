@@ -24,6 +24,10 @@ func outgrows(from, to cost, flat bool) bool {
 	return to.size > from.size && float64(to.cpu)/float64(from.cpu) > math.Pow(float64(to.size)/float64(from.size), power)
 }
 
+func (st step) outgrows(costs []cost) bool {
+	return outgrows(costs[0], costs[1], st.flat) || outgrows(costs[1], costs[2], st.flat)
+}
+
 // growthTable prints rows as they are measured.
 type growthTable struct {
 	out     io.Writer
@@ -48,9 +52,9 @@ func (g *growthTable) add(sc scene, costs [][]cost) {
 		if st.flat {
 			each = "flat"
 		}
-		if outgrows(small, middle, st.flat) || outgrows(middle, large, st.flat) {
+		if st.outgrows(costs[i]) {
 			mark = "OUTGROWS ITS JOB"
-			g.marked = append(g.marked, fmt.Sprintf("%s, by %s", st.name, sc.axis.unit))
+			g.marked = append(g.marked, sc.label(st))
 		}
 		g.rows++
 		fmt.Fprintf(g.out, growthRow, st.name, brief(small.cpu), brief(middle.cpu), growth(small, middle), brief(large.cpu), growth(middle, large),

@@ -109,9 +109,11 @@ func (s *stage) timed(count int, work func() error) error {
 }
 
 // repeat has round time more and more things, until they take long enough to measure.
-func (s *stage) repeat(round func(count int) error) error {
+func (s *stage) repeat(round func(count int) error) error { return s.repeatFrom(1, round) }
+
+func (s *stage) repeatFrom(count int, round func(count int) error) error {
 	const enoughCPU, enoughTime = 20 * time.Millisecond, time.Second
-	for count := 1; ; {
+	for {
 		if err := round(count); err != nil {
 			return err
 		}

@@ -22,6 +22,8 @@ type trip struct {
 	after string
 	// payloads gives a message, and the reply that is right.
 	payloads func(*stage) (in, out string)
+	// together is the fewest messages to send at once, where they share a sync.
+	together int
 	// undo, if set, is applied to a reply before it is compared.
 	undo func(string) (string, error)
 	// wait, if set, waits for the work that count messages cause after their
@@ -75,7 +77,7 @@ func (t trip) run(s *stage) error {
 		return err
 	}
 	frame, right := framed(in), string(reply)
-	return s.repeat(func(count int) error {
+	return s.repeatFrom(max(t.together, 1), func(count int) error {
 		err := s.timed(count, func() error {
 			if err := converse(s.port, "", frame, count, repeats("", right, count)); err != nil {
 				return err
