@@ -41,6 +41,9 @@ func (s *stream) Append(ctx context.Context, records []*broker.Record, atomic bo
 
 // append writes at least one pack, and returns the stream's new end.
 func (s *stream) append(ctx context.Context, records []*broker.Record, atomic bool) (end place, err error) {
+	if s.shared {
+		return s.appendFenced(ctx, records)
+	}
 	w := &s.writer
 	if w.answers == nil {
 		w.inbox, w.answers, w.timeout = nats.NewInbox(), make(chan *nats.Msg, window), time.NewTimer(patience)
@@ -52,7 +55,7 @@ func (s *stream) append(ctx context.Context, records []*broker.Record, atomic bo
 	defer buffers.Put(buffer)
 	_, end = s.index.bounds()
 	first, unanswered := end.pack, uint64(0)
-	message := nats.Msg{Subject: s.subject}
+	message, batch := nats.Msg{Subject: s.subject}, ""
 	for final := false; !final; {
 		var rest []*broker.Record
 		if message.Data, rest, err = broker.AppendPack(binary.AppendUvarint((*buffer)[:0], end.pack), end.record, records); err != nil {
@@ -63,7 +66,10 @@ func (s *stream) append(ctx context.Context, records []*broker.Record, atomic bo
 		}
 		final, message.Reply = len(rest) == 0, w.inbox
 		if atomic && (!final || end.pack > first) {
-			joinBatch(&message, end.pack-first+1, final)
+			if batch == "" {
+				batch, message.Header = nuid.Next(), nats.Header{}
+			}
+			joinBatch(&message, batch, end.pack-first+1, final)
 		}
 		if err := s.Writes.PublishMsg(&message); err != nil {
 			return end, err
@@ -84,10 +90,8 @@ func (s *stream) append(ctx context.Context, records []*broker.Record, atomic bo
 
 // joinBatch makes message the nth of an atomic batch, of which only the final
 // one is answered.
-func joinBatch(message *nats.Msg, n uint64, final bool) {
-	if n == 1 {
-		message.Header = nats.Header{"Nats-Batch-Id": {nuid.Next()}}
-	}
+func joinBatch(message *nats.Msg, batch string, n uint64, final bool) {
+	message.Header.Set("Nats-Batch-Id", batch)
 	if message.Header.Set("Nats-Batch-Sequence", strconv.FormatUint(n, 10)); final {
 		message.Header.Set("Nats-Batch-Commit", "1")
 	} else {
@@ -99,14 +103,17 @@ func joinBatch(message *nats.Msg, n uint64, final bool) {
 func (w *writer) await(ctx context.Context, pack uint64) error {
 	w.timeout.Reset(patience)
 	defer w.timeout.Stop()
-	var answer *nats.Msg
 	select {
-	case answer = <-w.answers:
+	case answer := <-w.answers:
+		return checkAck(answer, pack)
 	case <-w.timeout.C:
 		return fmt.Errorf("no answer within %s", patience)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+func checkAck(answer *nats.Msg, pack uint64) error {
 	if answer.Header.Get("Status") != "" {
 		return statusError(answer)
 	}

@@ -17,9 +17,6 @@ import (
 	"github.com/flowd/flowd/runtime/broker"
 )
 
-// subjectPrefix starts the subject of every stream.
-const subjectPrefix = "flowd.store."
-
 // patience bounds each request. A server whose disk has failed does not answer.
 const patience = 2 * time.Minute
 
@@ -41,6 +38,8 @@ type Broker struct {
 	connections Connections
 	manager     jetstream.JetStream
 	room        func() error
+	// names and subjects start those of its streams.
+	names, subjects string
 }
 
 // New returns a broker whose Room is room.
@@ -49,7 +48,7 @@ func New(connections Connections, room func() error) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Broker{connections: connections, manager: manager, room: room}, nil
+	return &Broker{connections: connections, manager: manager, room: room, subjects: "flowd.store."}, nil
 }
 
 // Room implements broker.Broker.
@@ -58,9 +57,9 @@ func (b *Broker) Room() error { return b.room() }
 // Streams implements broker.Broker.
 func (b *Broker) Streams(ctx context.Context) ([]string, error) {
 	var names []string
-	list := b.manager.StreamNames(ctx)
+	list := b.manager.StreamNames(ctx, jetstream.WithStreamListSubject(b.subjects+"*"))
 	for name := range list.Name() {
-		names = append(names, fromStreamName.Replace(name))
+		names = append(names, fromStreamName.Replace(strings.TrimPrefix(name, b.names)))
 	}
 	if err := list.Err(); err != nil {
 		return nil, fmt.Errorf("listing streams: %w", err)
@@ -70,9 +69,26 @@ func (b *Broker) Streams(ctx context.Context) ([]string, error) {
 
 // Open implements broker.Broker.
 func (b *Broker) Open(ctx context.Context, name string, volatile bool) (broker.Stream, error) {
-	config := jetstream.StreamConfig{
-		Name:               StreamName(name),
-		Subjects:           []string{subjectPrefix + StreamName(name)},
+	config := b.config(name)
+	if volatile {
+		config.Storage = jetstream.MemoryStorage
+	}
+	var s *stream
+	handle, err := b.handle(ctx, config)
+	if err == nil {
+		s = b.stream(handle)
+		err = s.open(ctx, handle.CachedInfo().State)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening stream %s: %w", name, err)
+	}
+	return s, nil
+}
+
+func (b *Broker) config(name string) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:               b.names + StreamName(name),
+		Subjects:           []string{b.subjects + StreamName(name)},
 		Retention:          jetstream.LimitsPolicy,
 		Discard:            jetstream.DiscardNew,
 		AllowAtomicPublish: true,
@@ -84,26 +100,25 @@ func (b *Broker) Open(ctx context.Context, name string, volatile bool) (broker.S
 		// much of the stream at each start, so it is as short as it can be.
 		Duplicates: 100 * time.Millisecond,
 	}
-	if volatile {
-		config.Storage = jetstream.MemoryStorage
-	}
+}
+
+// handle finds a stream, or makes it.
+func (b *Broker) handle(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
 	handle, err := b.manager.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		handle, err = b.manager.CreateStream(ctx, config)
+		return b.manager.CreateStream(ctx, config)
 	}
-	s := &stream{Connections: b.connections, handle: handle, name: config.Name, subject: config.Subjects[0]}
-	if err == nil {
-		err = s.open(ctx, handle.CachedInfo().State)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("opening stream %s: %w", name, err)
-	}
-	return s, nil
+	return handle, err
+}
+
+func (b *Broker) stream(handle jetstream.Stream) *stream {
+	config := handle.CachedInfo().Config
+	return &stream{Connections: b.connections, handle: handle, name: config.Name, subject: config.Subjects[0]}
 }
 
 // Delete implements broker.Broker.
 func (b *Broker) Delete(ctx context.Context, name string) error {
-	err := b.manager.DeleteStream(ctx, StreamName(name))
+	err := b.manager.DeleteStream(ctx, b.names+StreamName(name))
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return fmt.Errorf("deleting stream %s: %w", name, err)
 	}

@@ -10,16 +10,20 @@ import (
 	"github.com/flowd/flowd/runtime/broker"
 )
 
+// mostPacks is how many messages one request asks for.
+const mostPacks = 1024
+
 // pack is a stored JetStream message: its own sequence as a varint, and then a
 // broker.Pack.
 type pack struct {
 	broker.Pack
-	number uint64
-	size   int
+	// It takes up that many messages, from number on.
+	number, messages uint64
+	size             int
 }
 
 func (p pack) start() place { return place{pack: p.number, record: p.First} }
-func (p pack) end() place   { return place{pack: p.number + 1, record: p.Next} }
+func (p pack) end() place   { return place{pack: p.number + p.messages, record: p.Next} }
 
 func (s *stream) Fetch(ctx context.Context, from uint64, count, size int) ([]*broker.Record, error) {
 	records, err := s.fetch(ctx, from, count, size)
@@ -30,7 +34,6 @@ func (s *stream) Fetch(ctx context.Context, from uint64, count, size int) ([]*br
 }
 
 func (s *stream) fetch(ctx context.Context, from uint64, count, size int) ([]*broker.Record, error) {
-	const mostPacks = 1024
 	_, end := s.index.bounds()
 	if from >= end.record {
 		return nil, nil
@@ -64,11 +67,46 @@ func (s *stream) fetch(ctx context.Context, from uint64, count, size int) ([]*br
 }
 
 // get returns at least one pack, from that one on or the first after it that is
-// not trimmed: up to count, and until they have size bytes. It is a direct get,
-// which leaves no state on the server.
-func (s *stream) get(ctx context.Context, from uint64, count, size int) ([]pack, error) {
+// not trimmed: up to count, and until they have size bytes.
+func (s *stream) get(ctx context.Context, from uint64, count, size int) (packs []pack, err error) {
+	if s.shared {
+		packs, err = s.getShared(ctx, from, count, size)
+	} else {
+		packs, err = s.getOnce(ctx, from, count, size)
+	}
+	if err == nil {
+		s.index.note(packs)
+	}
+	return packs, err
+}
+
+func (s *stream) getOnce(ctx context.Context, from uint64, count, size int) ([]pack, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	pieces, err := s.request(ctx, from, count, size)
+	packs := make([]pack, len(pieces))
+	for i := 0; i < len(pieces) && err == nil; i++ {
+		packs[i], err = openPack(pieces[i])
+	}
+	return packs, err
+}
+
+func openPack(whole piece) (pack, error) {
+	_, n := binary.Uvarint(whole.data)
+	opened, err := broker.ReadPack(whole.data[max(n, 0):])
+	if err != nil {
+		return pack{}, errForeign(whole.number)
+	}
+	return pack{Pack: opened, number: whole.number, messages: whole.count, size: len(whole.data)}, nil
+}
+
+func errForeign(number uint64) error {
+	return fmt.Errorf("the store is damaged: message %d is not flowd's", number)
+}
+
+// request returns at least one message. It is a direct get, which leaves no
+// state on the server.
+func (s *stream) request(ctx context.Context, from uint64, count, size int) ([]piece, error) {
 	inbox, arrivals := nats.NewInbox(), make(chan *nats.Msg, count+1)
 	subscription, err := s.Reads.ChanSubscribe(inbox, arrivals)
 	if err != nil {
@@ -79,7 +117,7 @@ func (s *stream) get(ctx context.Context, from uint64, count, size int) ([]pack,
 	if err := s.Reads.PublishRequest("$JS.API.DIRECT.GET."+s.name, inbox, request); err != nil {
 		return nil, err
 	}
-	var packs []pack
+	var pieces []piece
 	for {
 		var message *nats.Msg
 		select {
@@ -87,21 +125,18 @@ func (s *stream) get(ctx context.Context, from uint64, count, size int) ([]pack,
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		switch message.Header.Get("Status") {
-		case "":
-		case "204":
-			s.index.note(packs)
-			return packs, nil
-		case "404":
+		switch status := message.Header.Get("Status"); {
+		case status == "204" && len(pieces) > 0:
+			return pieces, nil
+		case status == "204", status == "404":
 			return nil, errMissing
-		default:
+		case status != "":
 			return nil, statusError(message)
 		}
-		number, n := binary.Uvarint(message.Data)
-		opened, err := broker.ReadPack(message.Data[max(n, 0):])
-		if n <= 0 || number < from || err != nil {
-			return nil, fmt.Errorf("the store is damaged: message %d is not flowd's", from)
+		p, ok := readPiece(message.Data)
+		if !ok || p.number < from {
+			return nil, lasting{errForeign(from)}
 		}
-		packs, from = append(packs, pack{Pack: opened, number: number, size: len(message.Data)}), number+1
+		pieces, from = append(pieces, p), p.number+1
 	}
 }

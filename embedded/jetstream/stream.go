@@ -14,6 +14,9 @@ type stream struct {
 	handle  jetstream.Stream
 	name    string
 	subject string
+	// shared says that it is on servers that other daemons use too, and fenced
+	// that this daemon has written to it there.
+	shared, fenced bool
 	// first and last are the records that it held when it was opened.
 	first, last uint64
 	writer      writer
@@ -62,7 +65,11 @@ func (s *stream) trim(ctx context.Context, through uint64) error {
 		return err
 	}
 	s.index.shrink(keep)
-	return s.handle.Purge(ctx, jetstream.WithPurgeSequence(keep.pack))
+	purge := func(ctx context.Context) error { return s.handle.Purge(ctx, jetstream.WithPurgeSequence(keep.pack)) }
+	if s.shared {
+		return Insist(ctx, purge)
+	}
+	return purge(ctx)
 }
 
 // outgrow sees to it that a pack starts at end, if only an empty one.

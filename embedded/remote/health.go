@@ -1,0 +1,118 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// health is what the servers last said of themselves.
+type health struct {
+	full  atomic.Pointer[error]
+	syncs atomic.Pointer[map[string]bool]
+}
+
+func (h *health) room() error {
+	if full := h.full.Load(); full != nil {
+		return *full
+	}
+	return nil
+}
+
+// Syncs implements broker.Fleet. It knows of the servers in MonitorURLs.
+func (c *Cluster) Syncs() map[string]bool {
+	if known := c.health.syncs.Load(); known != nil {
+		return *known
+	}
+	return nil
+}
+
+// storage is how much of a limit on JetStream's files is used.
+type storage struct {
+	whose       string
+	used, limit int64
+}
+
+// keepAsking looks at the limits, since a write past one stops the store.
+func (c *Cluster) keepAsking() {
+	monitor := &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{TLSClientConfig: c.options.TLS.Clone()}}
+	defer monitor.CloseIdleConnections()
+	for {
+		var full error
+		for _, s := range append(c.askAccount(), c.askServers(monitor)...) {
+			if s.limit > 0 && s.limit-s.used < min(s.limit/4, 1<<30) {
+				full = fmt.Errorf("the storage of %s is nearly full, with %d of %d MiB used", s.whose, s.used>>20, s.limit>>20)
+			}
+		}
+		c.health.full.Store(&full)
+		select {
+		case <-time.After(time.Second):
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Cluster) askAccount() []storage {
+	ctx, cancel := context.WithTimeout(c.ctx, time.Second)
+	defer cancel()
+	info, err := c.manager.AccountInfo(ctx)
+	if err != nil {
+		return nil
+	}
+	tier, tiered := info.Tiers[fmt.Sprint("R", c.options.Replicas)]
+	if !tiered {
+		// Such a limit counts each message once, and the use counts every replica.
+		tier = info.Tier
+		tier.Limits.MaxStore *= int64(c.options.Replicas)
+	}
+	return []storage{{"the NATS account", int64(tier.Store), tier.Limits.MaxStore}}
+}
+
+func (c *Cluster) askServers(monitor *http.Client) (all []storage) {
+	syncs := map[string]bool{}
+	for _, address := range c.options.MonitorURLs {
+		var server struct {
+			Name      string `json:"server_name"`
+			JetStream struct {
+				Config struct {
+					SyncAlways bool  `json:"sync_always"`
+					MaxStorage int64 `json:"max_storage"`
+				}
+				Stats struct{ Storage int64 }
+			}
+		}
+		if err := getJSON(c.ctx, monitor, strings.TrimRight(address, "/")+"/varz", &server); err != nil {
+			c.options.Log.Debug("cannot ask a NATS server whether it syncs", "error", err)
+			continue
+		}
+		js := server.JetStream
+		if was, known := c.Syncs()[server.Name]; !js.Config.SyncAlways && (was || !known) {
+			c.options.Log.Warn("a NATS server acknowledges before it syncs, so a power cut can lose accepted messages: set its sync_interval to always", "server", server.Name)
+		}
+		syncs[server.Name], all = js.Config.SyncAlways, append(all, storage{"the NATS server " + server.Name, js.Stats.Storage, js.Config.MaxStorage})
+	}
+	c.health.syncs.Store(&syncs)
+	return all
+}
+
+func getJSON(ctx context.Context, client *http.Client, address string, into any) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s", address, response.Status)
+	}
+	return json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(into)
+}

@@ -1,0 +1,181 @@
+// Package remote is a broker.Fleet on a NATS cluster that others run. The
+// streams are JetStream's, the lease is a key in a bucket, and links between
+// daemons are made of plain NATS messages.
+package remote
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/flowd/flowd/embedded/jetstream"
+	"github.com/flowd/flowd/runtime/broker"
+)
+
+// oldest is the major and minor version that a server must have.
+var oldest = []int{2, 15}
+
+// Options say where the cluster is, and how to get in.
+type Options struct {
+	URLs      []string
+	Namespace string
+	// Replicas is 0 for three, or for one on a server that stands alone.
+	Replicas int
+	// At most one of the files, User and Token is set.
+	CredentialsFile, NKeyFile string
+	User, Password, Token     string
+	// TLS is nil unless it is required.
+	TLS *tls.Config
+	// MonitorURLs are the servers' HTTP monitoring addresses.
+	MonitorURLs []string
+	Log         *slog.Logger
+}
+
+// Cluster is a connection to the servers.
+type Cluster struct {
+	*switchboard
+	options     Options
+	connections jetstream.Connections
+	signals     *nats.Conn
+	manager     natsjs.JetStream
+	bucket      natsjs.KeyValue
+	health      health
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+var _ broker.Fleet = (*Cluster)(nil)
+
+// Connect waits for servers that are out of reach. It fails if they refuse
+// flowd, or are too old.
+func Connect(ctx context.Context, options Options) (_ *Cluster, err error) {
+	c := &Cluster{options: options}
+	c.ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	name := newName()
+	for _, conn := range []**nats.Conn{&c.signals, &c.connections.Writes, &c.connections.Reads} {
+		if *conn, err = c.connect(ctx, name, conn == &c.signals); err != nil {
+			c.Close()
+			return nil, fmt.Errorf("cannot use the NATS servers %s: %w", strings.Join(options.URLs, ", "), err)
+		}
+	}
+	if c.options.Replicas == 0 {
+		if c.options.Replicas = 3; c.signals.ConnectedClusterName() == "" {
+			c.options.Replicas = 1
+		}
+	}
+	if c.manager, err = natsjs.New(c.signals); err == nil {
+		err = c.openBucket(ctx)
+	}
+	if err == nil {
+		c.switchboard, err = newSwitchboard(c.signals, "flowd."+options.Namespace+".daemon.", name)
+	}
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("cannot use the namespace %q on the NATS servers: %w", options.Namespace, err)
+	}
+	c.workers.Go(c.keepAsking)
+	return c, nil
+}
+
+var unfit = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// newName returns one that tells people which process it is.
+func newName() string {
+	host, _ := os.Hostname()
+	host, _, _ = strings.Cut(host, ".")
+	return fmt.Sprintf("%s-%d-%s", unfit.ReplaceAllString(host, "_"), os.Getpid(), strings.ToLower(rand.Text()[:6]))
+}
+
+func (c *Cluster) connect(ctx context.Context, name string, reports bool) (*nats.Conn, error) {
+	o := c.options
+	settings := []nats.Option{
+		nats.Name("flowd " + name), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(200 * time.Millisecond),
+		// Whoever sends, sends again. A silent server is left before a link gives up.
+		nats.ReconnectBufSize(-1), nats.PingInterval(500 * time.Millisecond), nats.MaxPingsOutstanding(3), nats.FlusherTimeout(2 * time.Second),
+		nats.UserInfo(o.User, o.Password), nats.Token(o.Token), nats.NoCallbacksAfterClientClose(),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			o.Log.Error("NATS reports an error", "error", err)
+		}),
+	}
+	if reports {
+		settings = append(settings,
+			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { o.Log.Warn("lost the NATS server, and looks for another", "error", err) }),
+			nats.ReconnectHandler(func(conn *nats.Conn) { o.Log.Info("connected to NATS again", "server", conn.ConnectedServerName()) }))
+	}
+	if o.TLS != nil {
+		settings = append(settings, nats.Secure(o.TLS))
+	}
+	if o.CredentialsFile != "" {
+		settings = append(settings, nats.UserCredentials(o.CredentialsFile))
+	}
+	if o.NKeyFile != "" {
+		key, err := nats.NkeyOptionFromSeed(o.NKeyFile)
+		if err != nil {
+			return nil, err
+		}
+		settings = append(settings, key)
+	}
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+		conn, err := nats.Connect(strings.Join(o.URLs, ","), settings...)
+		if err == nil {
+			return conn, checkServer(conn)
+		}
+		if !outOfReach(err) {
+			return nil, err
+		}
+		o.Log.Warn("cannot reach NATS, and tries again", "error", err)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+func outOfReach(err error) bool {
+	if failed, is := errors.AsType[*net.OpError](err); is {
+		return failed.Op != "remote error" // That is a TLS alert.
+	}
+	_, unknownHost := errors.AsType[*net.DNSError](err)
+	return unknownHost || errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+func checkServer(conn *nats.Conn) error {
+	const leastPayload = 256 << 10
+	version := make([]int, 2)
+	_, _ = fmt.Sscanf(conn.ConnectedServerVersion(), "%d.%d", &version[0], &version[1]) // What cannot be read is too old.
+	switch {
+	case slices.Compare(version, oldest) < 0:
+		return fmt.Errorf("the server has version %s, and flowd needs %d.%d or later", conn.ConnectedServerVersion(), oldest[0], oldest[1])
+	case conn.MaxPayload() < leastPayload:
+		return fmt.Errorf("the server's max_payload is %d bytes, and flowd needs %d or more", conn.MaxPayload(), leastPayload)
+	}
+	return nil
+}
+
+// Close ends the links and the connections. A term must have been released.
+func (c *Cluster) Close() {
+	if c.stop(); c.switchboard != nil {
+		c.switchboard.close()
+	}
+	c.workers.Wait()
+	for _, conn := range []*nats.Conn{c.signals, c.connections.Writes, c.connections.Reads} {
+		conn.Close()
+	}
+}
