@@ -50,6 +50,9 @@ type Config struct {
 	Wheel          *wheel.Wheel
 	Destinations   *destination.Set
 	Poster         *destination.Poster
+	// Due is set where the keeper of a cluster hands out the retries. It is as
+	// delays.Lanes.Run.
+	Due func(ctx context.Context, deliver func([]store.Claim))
 	// DeadQueue is nil if dead letters stay with the owner.
 	DeadQueue *destination.Destination
 	Log       *slog.Logger
@@ -88,9 +91,28 @@ func New(ctx context.Context, config Config) (_ *Container, err error) {
 	if c.collectors, err = aggregate.Collectors(config.Store, config.Owner, config.MaxMessageSize); err != nil {
 		return nil, err
 	}
-	persists := slices.ContainsFunc(c.Chains(), func(handlers *chain.Chain) bool { return handlers.Has(chain.Persists) })
-	return c, c.memory.load(ctx, config.Store, name, persists)
+	if c.Due == nil {
+		c.Due = c.retries.Run
+	}
+	return c, c.memory.load(ctx, config.Store, name, c.Has(chain.Persists))
 }
+
+// Refresh reads again what another daemon may have stored while the container
+// was stopped.
+func (c *Container) Refresh(ctx context.Context) error {
+	if c.listener.Key != nil {
+		c.retries.Refresh()
+	}
+	return c.memory.read(ctx)
+}
+
+// Has says whether a handler of any chain has any of the traits.
+func (c *Config) Has(traits chain.Traits) bool {
+	return slices.ContainsFunc(c.Chains(), func(handlers *chain.Chain) bool { return handlers.Has(traits) })
+}
+
+// Retries returns the lanes in which its messages wait for their next attempt.
+func (c *Container) Retries() *delays.Lanes { return c.retries }
 
 // Succeed carries on the counts of the container that c replaces.
 func (c *Container) Succeed(old *Container) {
@@ -188,13 +210,19 @@ func (c *Container) Replay(claims []store.Claim) store.Commits {
 
 // Status returns the container's state.
 func (c *Container) Status() control.OwnerStatus {
-	status := c.report.status()
+	status := c.Work()
 	status.Retrying = c.Store.Backlog(c.retries.Cursors()...).Messages
 	status.Blocked = c.Store.Backlog(c.blocked).Messages
 	status.DeadLetters = c.Store.Backlog(c.dead).Messages
 	for _, collector := range c.collectors {
 		status.Aggregating += c.Store.Backlog(collector.Cursor()).Messages
 	}
+	return status
+}
+
+// Work is Status without what is in the store.
+func (c *Container) Work() control.OwnerStatus {
+	status := c.report.status()
 	if l := c.loop.Load(); l == nil {
 		status.State, status.Suspect = control.OwnerStopped, ""
 	} else {

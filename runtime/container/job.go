@@ -95,6 +95,9 @@ func (l *loop) process(j *job) error {
 		return nil
 	}
 	defer l.memory.give()
+	if err := l.Store.Confirm(); err != nil {
+		return err
+	}
 	if l.listener.Delivery == model.AtMostOnce {
 		if err := l.acknowledgeFirst(j.items); err != nil {
 			return err

@@ -79,7 +79,7 @@ func (l *loop) run() {
 	defer l.blocked.Log().Watch(l.wake)()
 	defer context.AfterFunc(l.hurried, func() { store.Nudge(l.wake) })()
 	if l.order.recover() == nil {
-		retries.Go(func() { l.retries.Run(l.stopping, l.comeDue) })
+		retries.Go(func() { l.Due(l.stopping, l.comeDue) })
 		for _, collector := range l.collectors {
 			retries.Go(func() { collector.Run(l.stopping, l.Wheel, l.retries.Put) })
 		}

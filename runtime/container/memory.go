@@ -33,6 +33,13 @@ func (m *memory) load(ctx context.Context, s *store.Store, owner string, changes
 	if m.log = s.Log(name); changes {
 		m.turn = make(chan struct{}, 1)
 	}
+	return m.read(ctx)
+}
+
+func (m *memory) read(ctx context.Context) error {
+	if m.log == nil {
+		return nil
+	}
 	record, err := m.log.Latest(ctx)
 	if record == nil {
 		return err

@@ -267,21 +267,31 @@ func (o *order) unblock() {
 		o.admit(o.hold(itemsOf(o.blocked.Claim(nil, records...))))
 		return
 	}
-	for _, record := range records {
-		it := item{Claim: store.Claim{Record: record}}
-		k := o.keyOf(&it)
-		if _, hungry := o.hungry[k]; !hungry || record.Seq < k.from {
+	// A key that is fed is hungry no more, so some that are claimed may go back.
+	var unwanted []store.Claim
+	records = slices.DeleteFunc(records, func(record *broker.Record) bool { return !o.wants(&item{Claim: store.Claim{Record: record}}) })
+	for _, it := range itemsOf(o.blocked.Claim(nil, records...)) {
+		if !o.wants(&it) {
+			unwanted = append(unwanted, store.Claim{Record: it.Record, Cursor: it.Cursor})
 			continue
 		}
-		it.Claim = o.blocked.Claim(nil, record)[0]
-		k.followers, k.blocked, k.from = append(k.followers, o.hold([]item{it})...), k.blocked-1, record.Seq+1
+		k := o.keys[it.key]
+		k.followers, k.blocked, k.from = append(k.followers, o.hold([]item{it})...), k.blocked-1, it.Record.Seq+1
 		if o.advance(it.key, k); k.blocked == 0 || k.fed(1) {
 			delete(o.hungry, k)
 		}
 	}
+	o.Store.Release(unwanted...)
 	for k := range o.hungry {
 		k.from = max(k.from, next)
 	}
+}
+
+// wants says whether a blocked message is the next of a key that is hungry.
+func (o *order) wants(it *item) bool {
+	k := o.keyOf(it)
+	_, hungry := o.hungry[k]
+	return hungry && it.Record.Seq >= k.from
 }
 
 // close returns the items that it holds.

@@ -27,6 +27,9 @@ var (
 	ErrTooLarge = errors.New("too large")
 	// ErrFull: a destination or the disk is full. Nothing was stored.
 	ErrFull = errors.New("full")
+	// ErrUnavailable: the store is out of reach, or is being opened anew. What
+	// was asked may have been done.
+	ErrUnavailable = errors.New("unavailable")
 	// ErrStopping: the daemon is shutting down.
 	ErrStopping = errors.New("flowd is stopping")
 )

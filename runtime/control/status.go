@@ -17,8 +17,36 @@ type Status struct {
 	Triggers  map[string]OwnerStatus       `json:"triggers"`
 	Plugins   map[string]api.PluginStatus  `json:"plugins"`
 	Orphans   []Orphan                     `json:"orphans"`
+	// Cluster is nil with the embedded broker.
+	Cluster *Cluster `json:"cluster,omitempty"`
 	// Reload is nil until there has been one.
 	Reload *Reload `json:"reload,omitempty"`
+}
+
+// Cluster is the daemons that share a store. With it, a status counts the events
+// of them all.
+type Cluster struct {
+	Daemons []ClusterDaemon `json:"daemons"`
+	// Sync is one of SyncAlways, SyncLater and SyncUnknown.
+	Sync string `json:"sync"`
+}
+
+// When the NATS servers sync a write: all before they acknowledge it, or at
+// least one of them later.
+const (
+	SyncAlways  = "always"
+	SyncLater   = "later"
+	SyncUnknown = "unknown"
+)
+
+// ClusterDaemon is one of a cluster's daemons.
+type ClusterDaemon struct {
+	Name string `json:"name"`
+	// Keeper says that it keeps the store, and Self that it gave this status.
+	Keeper bool `json:"keeper"`
+	Self   bool `json:"self"`
+	// Silent says that it did not answer, so that its events are not counted.
+	Silent bool `json:"silent,omitempty"`
 }
 
 // Reload is how the last reload ended.
@@ -95,6 +123,8 @@ type OwnerStatus struct {
 	// Suspect is the id of the only message that keeps failing, while nothing
 	// shows whether it or a dependency is at fault.
 	Suspect string `json:"suspect,omitempty"`
+	// Daemons names those of a cluster that run it.
+	Daemons []string `json:"daemons,omitempty"`
 	// NextFirings are when a running trigger is going to fire, soonest first.
 	NextFirings []time.Time `json:"next_firings,omitempty"`
 }

@@ -141,7 +141,10 @@ func (w *watch) isLatest(k key, record *broker.Record) bool {
 }
 
 func (w *watch) catchUp(ctx context.Context) error {
-	last := w.cursor.Log().Last()
+	last, err := w.cursor.Log().Current(ctx)
+	if err != nil {
+		return err
+	}
 	for records, err := range w.cursor.Scan(ctx, store.Span{From: w.head, To: last}) {
 		if err != nil {
 			return err

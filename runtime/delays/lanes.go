@@ -9,6 +9,7 @@ package delays
 import (
 	"math/bits"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,12 +41,25 @@ type Lanes struct {
 // Open returns the lanes whose logs are named below name.
 func Open(s *store.Store, w *wheel.Wheel, name string) *Lanes {
 	l := &Lanes{store: s, wheel: w, name: name + "/", wake: make(chan struct{}, 1)}
-	for _, log := range s.Logs(l.name) {
-		if index, err := strconv.Atoi(log.Name()[len(l.name):]); err == nil && index < laneCount {
-			l.lane(index)
-		}
-	}
+	l.Refresh()
 	return l
+}
+
+// Refresh finds the lanes that the store has.
+func (l *Lanes) Refresh() {
+	for _, log := range l.store.Logs(l.name) {
+		l.Notice(log)
+	}
+}
+
+// Notice takes in a log that another daemon writes to, if it is one of the lanes.
+func (l *Lanes) Notice(log *store.Log) bool {
+	number, below := strings.CutPrefix(log.Name(), l.name)
+	index, err := strconv.Atoi(number)
+	if below = below && err == nil && index < laneCount; below {
+		l.lane(index)
+	}
+	return below
 }
 
 func (l *Lanes) lane(index int) *store.Log {

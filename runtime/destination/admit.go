@@ -22,7 +22,7 @@ type Cycle struct {
 }
 
 func (c *Cycle) includes(send *Send) bool {
-	return c != nil && (c.Sends[send.To.Ref] || send.Rank == Closing && c.Replies[send.To.Ref])
+	return send.Cyclic || c != nil && (c.Sends[send.To.Ref] || send.Rank == Closing && c.Replies[send.To.Ref])
 }
 
 // SetCycle says which cycle a listener's sends are in from now on.

@@ -14,7 +14,11 @@ import (
 // for, so that none sits with it while another consumer is idle. One goroutine
 // uses it, but for Dry and Alone.
 type Consumer struct {
+	from *Subscription
+	// A client has supply and withdraw in place of view.
 	view       *view
+	supply Supply
+	withdraw func()
 	deliveries chan []store.Claim
 	want       int
 	untilDry   bool
@@ -23,6 +27,9 @@ type Consumer struct {
 // Consume adds a consumer. On a queue it gets the messages that match chosen;
 // on a topic chosen is nil, since the subscription has the selector.
 func (s *Subscription) Consume(chosen *selector.Selector) (*Consumer, error) {
+	if s.destination.set.keeper != nil {
+		return s.consumeAtKeeper(chosen)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.destination.Err(); err != nil {
@@ -31,7 +38,7 @@ func (s *Subscription) Consume(chosen *selector.Selector) (*Consumer, error) {
 	if s.ended {
 		return nil, control.Errorf(control.ErrNotFound, "the subscription %q has been deleted", s.Name)
 	}
-	c := &Consumer{view: s.view(chosen), deliveries: make(chan []store.Claim, 1)}
+	c := &Consumer{from: s, view: s.view(chosen), deliveries: make(chan []store.Claim, 1)}
 	c.view.users++
 	s.consumers++
 	return c, nil
@@ -42,7 +49,11 @@ func (s *Subscription) Consume(chosen *selector.Selector) (*Consumer, error) {
 func (c *Consumer) Want(n int) { c.ask(n, false) }
 
 func (c *Consumer) ask(n int, untilDry bool) {
-	s := c.view.Subscription
+	if c.supply != nil {
+		c.withdraw = c.supply.Ask(n, untilDry, c.deliveries)
+		return
+	}
+	s := c.from
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.want, c.untilDry = n, untilDry
@@ -56,7 +67,10 @@ func (c *Consumer) Deliveries() <-chan []store.Claim { return c.deliveries }
 
 // Cancel withdraws a Want, and gives back a delivery that was not read.
 func (c *Consumer) Cancel() {
-	s := c.view.Subscription
+	s := c.from
+	if c.withdraw != nil {
+		c.withdraw()
+	}
 	s.mu.Lock()
 	s.hungry = slices.DeleteFunc(s.hungry, func(other *Consumer) bool { return other == c })
 	s.mu.Unlock()
@@ -82,8 +96,8 @@ func (c *Consumer) Take(ctx context.Context, n int, wait time.Duration) ([]store
 			}
 		case <-timeout:
 			return nil, nil
-		case <-c.view.destination.ctx.Done():
-			return nil, c.view.destination.Err()
+		case <-c.from.destination.ctx.Done():
+			return nil, c.from.destination.Err()
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
@@ -96,6 +110,9 @@ func (c *Consumer) Take(ctx context.Context, n int, wait time.Duration) ([]store
 // Dry says that the subscription has nothing for this consumer, and nothing in
 // flight that could come back.
 func (c *Consumer) Dry() bool {
+	if c.supply != nil {
+		return c.supply.Inspect().Dry
+	}
 	v := c.view
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -109,14 +126,31 @@ func (c *Consumer) Dry() bool {
 
 // Alone says that no other consumer has its selector.
 func (c *Consumer) Alone() bool {
+	if c.supply != nil {
+		return c.supply.Inspect().Alone
+	}
 	c.view.mu.Lock()
 	defer c.view.mu.Unlock()
 	return c.view.users == 1
 }
 
+// Backlog returns what its subscription has unfinished.
+func (c *Consumer) Backlog() store.Backlog {
+	if c.supply != nil {
+		return c.supply.Inspect().Backlog
+	}
+	return c.from.store.Backlog(c.from.Cursors()...)
+}
+
+// Subscription returns the one that it takes from.
+func (c *Consumer) Subscription() *Subscription { return c.from }
+
 // Close removes the consumer.
 func (c *Consumer) Close() {
-	c.Cancel()
+	if c.Cancel(); c.supply != nil {
+		c.supply.Close()
+		return
+	}
 	v := c.view
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -60,12 +60,13 @@ func storageOf(declared *model.Destination) string {
 
 func (s *Set) open(declared *settings) (*Destination, error) {
 	name, storage := string(declared.Ref), storageOf(declared.Destination)
-	d := &Destination{
-		Ref: declared.Ref, set: s, subscriptions: map[string]*Subscription{},
-		delayed: delays.Open(s.store, s.wheel, name+"/delayed"), dead: DeadLetters(s.store, declared.Ref),
-	}
+	d := &Destination{Ref: declared.Ref, set: s, subscriptions: map[string]*Subscription{}}
 	d.settings.Store(declared)
-	d.ctx, d.stop = context.WithCancelCause(context.Background())
+	if d.ctx, d.stop = context.WithCancelCause(context.Background()); s.keeper != nil {
+		d.namesSender.Store(d.IsTopic()) // Another daemon's listener may need it.
+		return d, nil
+	}
+	d.delayed, d.dead = delays.Open(s.store, s.wheel, name+"/delayed"), DeadLetters(s.store, declared.Ref)
 	for priority := range d.logs {
 		durable := laneName(name, priority)
 		if d.logs[priority] = s.store.Log(laneName(name, api.DefaultPriority) + storage); declared.Priorities {
@@ -145,9 +146,12 @@ func (d *Destination) unfinished(measure func(...*store.Cursor) store.Backlog) s
 	return most
 }
 
-// Status returns the destination's state.
+// Status returns the destination's state. A client knows only what it has sent.
 func (d *Destination) Status() control.DestinationStatus {
 	s := d.set.store
+	if d.set.keeper != nil {
+		return control.DestinationStatus{Sent: d.sent.Load()}
+	}
 	backlog := d.unfinished(s.Backlog)
 	status := control.DestinationStatus{
 		Depth: backlog.Messages, Bytes: backlog.Bytes, Sent: d.sent.Load(),

@@ -17,17 +17,27 @@ const inboxPrefix = "inbox."
 
 // inboxes are JMS's temporary queues: each lives in memory while one request
 // waits for its answer. An answer that comes later, or second, is dropped.
-type inboxes struct{ open sync.Map }
+type inboxes struct {
+	open sync.Map
+	// elsewhere is set for a keeper, all of whose inboxes are its clients'.
+	elsewhere func(client, address string, record *broker.Record)
+}
 
 // OpenInbox returns an address to reply to, and where the answer arrives.
 func (s *Set) OpenInbox() (address string, answer <-chan *broker.Record, closeInbox func()) {
 	address, inbox := inboxPrefix+rand.Text(), make(chan *broker.Record, 1)
+	if s.keeper != nil {
+		address += "." + s.keeper.Name()
+	}
 	s.inboxes.open.Store(address, inbox)
 	return address, inbox, func() { s.inboxes.open.Delete(address) }
 }
 
-func (i *inboxes) deliver(address string, record *broker.Record) {
-	if inbox, ok := i.open.LoadAndDelete(address); ok {
+// Answer hands a reply to the request that waits for it at address, if one does.
+func (s *Set) Answer(address string, record *broker.Record) {
+	if s.shared() {
+		s.inboxes.elsewhere(address[strings.LastIndexByte(address, '.')+1:], address, record)
+	} else if inbox, ok := s.inboxes.open.LoadAndDelete(address); ok {
 		inbox.(chan *broker.Record) <- record
 	}
 }

@@ -39,6 +39,9 @@ func (s *Set) Poster(owner model.Ref) *Poster {
 // over their sends. It returns how many, the commits to wait for, and why the
 // next was refused: control.ErrFull. Any other error is the store's failure.
 func (p *Poster) Post(parcels []Parcel) (int, store.Commits, error) {
+	if p.set.keeper != nil {
+		return p.postAtKeeper(parcels)
+	}
 	n, reserved, refusal := p.admit(parcels)
 	parcels = parcels[:n]
 	repeats, staged, journaled := p.route(parcels)
@@ -55,7 +58,7 @@ func (p *Poster) Post(parcels []Parcel) (int, store.Commits, error) {
 			switch {
 			case send.Inbox != "":
 				answers = append(answers, send)
-			case send.Log == nil: // a repeat
+			case send.Repeat:
 			case parcel.Settles.Cursor != "":
 				if direct, log = append(direct, send.Record), send.Log; journaled {
 					address(send)
@@ -86,7 +89,7 @@ func (p *Poster) Post(parcels []Parcel) (int, store.Commits, error) {
 	if err == nil && len(answers) > 0 {
 		if err = commits.Wait(); err == nil {
 			for _, answer := range answers {
-				p.set.inboxes.deliver(answer.Inbox, answer.Record)
+				p.set.Answer(answer.Inbox, answer.Record)
 			}
 		}
 	}
@@ -113,7 +116,7 @@ func (p *Poster) route(parcels []Parcel) (repeats []Send, staged, journaled bool
 			send := &parcel.Sends[i]
 			if d := send.To; d != nil {
 				if send.Record.Dedupe != "" && !d.settings.Load().ids.Reserve(send.Record.ID, now) {
-					repeats = append(repeats, *send)
+					send.Repeat, repeats = true, append(repeats, *send)
 					continue
 				}
 				if witness := p.set.witness; witness != nil {

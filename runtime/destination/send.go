@@ -16,8 +16,11 @@ type Send struct {
 	To     *Destination
 	Log    *store.Log
 	Inbox  string
-	// Forced sends are never refused for lack of room.
-	Forced bool
+	// Forced sends are never refused for lack of room, nor Cyclic ones for the
+	// limits of their destination.
+	Forced, Cyclic bool
+	// Repeat is set by Post, on one that it drops for its id.
+	Repeat bool
 	// Stamped has the record's Until set to the moment that it is posted.
 	Stamped bool
 	Rank    Rank

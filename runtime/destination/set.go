@@ -15,6 +15,7 @@
 package destination
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -35,6 +36,8 @@ type Set struct {
 	Taps *tap.Hub
 
 	store   *store.Store
+	// keeper is set for a client, which has no wheel.
+	keeper Keeper
 	wheel   *wheel.Wheel
 	maxSize api.Size
 	listing atomic.Pointer[Listing]
@@ -57,10 +60,15 @@ type Set struct {
 // Open finishes the sends that a crash interrupted, and returns a set that is
 // empty until it adopts a listing.
 func Open(ctx context.Context, s *store.Store, w *wheel.Wheel, maxSize api.Size) (*Set, error) {
+	set := newSet(ctx, s, w, maxSize)
+	return set, set.relayJournals(ctx)
+}
+
+func newSet(ctx context.Context, s *store.Store, w *wheel.Wheel, maxSize api.Size) *Set {
 	set := &Set{store: s, wheel: w, maxSize: maxSize, tidyEvery: 250 * time.Millisecond}
 	set.listing.Store(&Listing{})
 	set.ctx, set.stop = context.WithCancel(context.WithoutCancel(ctx))
-	return set, set.relayJournals(ctx)
+	return set
 }
 
 // Rehearse readies the set for a virtual clock, before Start. witness is shown
@@ -73,6 +81,9 @@ func (s *Set) Rehearse(witness func(sender model.Ref, send Send)) {
 // Start begins to deliver delayed messages and to expire old ones, where it has
 // not yet. Every configured subscription must exist by then.
 func (s *Set) Start() {
+	if s.keeper != nil {
+		return
+	}
 	for _, d := range s.All() {
 		d.started.Do(func() { d.workers.Go(func() { d.delayed.Run(d.ctx, d.deliverDelayed) }) })
 	}
@@ -84,7 +95,7 @@ func (s *Set) Close() {
 	s.stop()
 	s.housekeeper.Wait()
 	for _, d := range s.All() {
-		d.close(control.ErrStopping)
+		d.close(cmp.Or(s.store.Err(), control.ErrStopping))
 	}
 }
 
@@ -99,6 +110,10 @@ func (s *Set) Expired() int64 { return s.expired.Load() }
 
 // Resting says that no delayed message is known to be due.
 func (s *Set) Resting() bool {
+	if s.keeper != nil {
+		resting, _ := s.keeper.Tidy() // The store reports its own failure.
+		return resting
+	}
 	for _, d := range s.All() {
 		if !d.delayed.Resting() {
 			return false
@@ -135,6 +150,10 @@ func (s *Set) pause(length time.Duration, woken <-chan struct{}) bool {
 // Tidy does one round of housekeeping now. Only Close cuts it short, since a
 // round that is left half done forgets what was to expire.
 func (s *Set) Tidy() error {
+	if s.keeper != nil {
+		_, err := s.keeper.Tidy()
+		return err
+	}
 	for _, d := range s.All() {
 		if err := d.tidy(s.ctx, time.Now()); err != nil {
 			return err

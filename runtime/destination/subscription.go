@@ -64,7 +64,10 @@ func (d *Destination) newSubscription(terms Terms) *Subscription {
 		Name: terms.Name, Durable: terms.Durable, key: terms.key(), destination: d, store: st,
 		views: map[string]*view{}, holders: map[model.Ref]Holder{},
 	}
-	s.terms.Store(&terms)
+	if s.terms.Store(&terms); d.set.keeper != nil {
+		return s
+	}
+	saved := d.set.saves(terms)
 	asideLane := func(name any, volatile bool) *lane {
 		log := fmt.Sprintf("%s/aside/%v", d.Ref, name)
 		if volatile {
@@ -73,7 +76,7 @@ func (d *Destination) newSubscription(terms Terms) *Subscription {
 		return &lane{cursor: st.Log(log).Only()}
 	}
 	if d.IsTopic() {
-		s.lanes = append(s.lanes, asideLane("for."+terms.Name, !terms.Durable))
+		s.lanes = append(s.lanes, asideLane("for."+terms.logName(saved), !saved))
 	}
 	for priority := MaxPriority; priority >= 0; priority-- {
 		current := d.logs[priority]
@@ -84,7 +87,7 @@ func (d *Destination) newSubscription(terms Terms) *Subscription {
 			switch {
 			case log == nil:
 			case d.IsTopic():
-				s.lanes = append(s.lanes, &lane{cursor: log.Cursor(s.key, terms.Durable), filtered: true})
+				s.lanes = append(s.lanes, &lane{cursor: log.Cursor(s.key, saved), filtered: true})
 			default:
 				aside := asideLane(priority, log == current && !given.Persistent)
 				aside.aside = aside
@@ -119,6 +122,9 @@ func (s *Subscription) Ready() []*store.Cursor {
 	}
 	return cursors
 }
+
+// Reads says whether the cursor is one of Ready.
+func (s *Subscription) Reads(cursor *store.Cursor) bool { return s.laneOf(cursor) >= 0 }
 
 // Cursors returns those at which the subscription has unfinished messages.
 func (s *Subscription) Cursors() []*store.Cursor {

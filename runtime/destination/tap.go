@@ -2,11 +2,11 @@ package destination
 
 import "github.com/flowd/flowd/runtime/tap"
 
-// show lets taps see the sends that route has given a log.
+// show lets taps see the sends that are stored.
 func show(watchers tap.Watchers, parcels []Parcel) {
 	for _, parcel := range parcels {
 		for _, send := range parcel.Sends {
-			if send.To == nil || send.Log == nil || !watchers.Watch(send.To.Ref) {
+			if send.To == nil || send.Repeat || !watchers.Watch(send.To.Ref) {
 				continue
 			}
 			message := send.Record.Message()

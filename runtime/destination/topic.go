@@ -64,6 +64,17 @@ func (t *Terms) key() string {
 	return t.Name + NonDurable
 }
 
+// logName tells the log of its replayed messages from that of a durable one.
+func (t *Terms) logName(saved bool) string {
+	if saved && !t.Durable {
+		return t.Name + "/passing"
+	}
+	return t.Name
+}
+
+// saves says whether the store keeps a subscription through a restart.
+func (s *Set) saves(terms Terms) bool { return terms.Durable || s.shared() }
+
 func (d *Destination) storeKey(name string) string {
 	return SubscriptionKey + string(d.Ref) + "/" + name
 }
@@ -74,7 +85,11 @@ func (d *Destination) loadSubscriptions() error {
 		log.Fleeting()
 	}
 	for _, key := range d.set.store.Keys(d.storeKey("")) {
-		terms := Terms{Durable: true}
+		terms := Terms{Durable: !strings.HasSuffix(key, NonDurable)}
+		if !d.set.saves(terms) { // It came with the backup of a cluster.
+			d.set.store.Put(key, nil)
+			continue
+		}
 		err := json.Unmarshal(d.set.store.Get(key), &terms)
 		if err == nil {
 			err = terms.compile()
@@ -116,7 +131,9 @@ func (d *Destination) adopt(terms Terms) *Subscription {
 func (d *Destination) Subscribe(terms Terms) (*Subscription, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.IsTopic() {
+	if d.set.keeper != nil {
+		return d.newSubscription(terms), nil // The keeper makes it for its first consumer.
+	} else if !d.IsTopic() {
 		return d.subscriptions[""], nil
 	}
 	if err := terms.compile(); err != nil {
@@ -138,11 +155,18 @@ func (d *Destination) Subscribe(terms Terms) (*Subscription, error) {
 	} else if changed, err := subscription.change(&terms); !changed {
 		return subscription, err
 	}
-	if terms.Durable {
+	if d.set.saves(terms) {
 		saved, _ := json.Marshal(terms) // It holds only numbers and strings.
-		d.set.store.Put(d.storeKey(terms.Name), saved)
+		d.set.store.Put(d.storeKey(terms.key()), saved)
 	}
 	return subscription, nil
+}
+
+// Subscription returns the one that terms name, as it is, or nil.
+func (d *Destination) Subscription(terms Terms) *Subscription {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.subscriptions[terms.key()]
 }
 
 // CheckName returns the error that Subscribe would give for the name in terms.
@@ -202,8 +226,8 @@ func (d *Destination) Unsubscribe(subscription *Subscription) error {
 	}
 	delete(d.subscriptions, subscription.key)
 	aside := subscription.lanes[0].cursor.Log()
-	if subscription.Durable {
-		d.set.store.Put(d.storeKey(subscription.Name), nil)
+	if d.set.saves(*subscription.Terms()) {
+		d.set.store.Put(d.storeKey(subscription.key), nil)
 	}
 	for _, lane := range subscription.lanes[1:] {
 		lane.cursor.Remove()

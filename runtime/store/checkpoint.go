@@ -97,6 +97,9 @@ func (s *Store) put(key string, value []byte) {
 
 // Sync returns once every acknowledgement, cursor and value so far is on disk.
 func (s *Store) Sync() error {
+	if s.keeper != nil {
+		return s.keeper.Sync()
+	}
 	s.mu.Lock()
 	next := s.checkpoints.next
 	s.mu.Unlock()

@@ -66,6 +66,9 @@ func (c Claim) Moved() *broker.Record {
 // Claim adds to claims those of the records that are pending and unclaimed.
 func (c *Cursor) Claim(claims []Claim, records ...*broker.Record) []Claim {
 	s := c.log.store
+	if s.keeper != nil && len(records) > 0 {
+		return append(claims, s.keeper.Claim(c, records)...)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(records) > 0 {
@@ -93,6 +96,10 @@ func (s *Store) Claimed(cursors ...*Cursor) bool {
 
 // Ack finishes claimed records. The next checkpoint saves that.
 func (s *Store) Ack(claims ...Claim) {
+	if s.keeper != nil {
+		s.keeper.Ack(claims)
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.changes++
@@ -115,6 +122,10 @@ func (s *Store) Ack(claims ...Claim) {
 // Release ends claims and leaves their records pending. Those marked
 // Redelivered are so at their next delivery.
 func (s *Store) Release(claims ...Claim) {
+	if s.keeper != nil {
+		s.keeper.Release(claims)
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.changes++

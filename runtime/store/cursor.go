@@ -178,6 +178,9 @@ func (s *Store) Backlog(cursors ...*Cursor) Backlog { return s.sum(cursors, fals
 func (s *Store) Load(cursors ...*Cursor) Backlog { return s.sum(cursors, true) }
 
 func (s *Store) sum(cursors []*Cursor, queued bool) (total Backlog) {
+	if s.keeper != nil {
+		return s.keeper.Backlog(cursors)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, cursor := range cursors {
@@ -204,6 +207,12 @@ func (c *Cursor) Pinned() (through uint64, pinned bool) {
 // return none though next is not yet past the log's last.
 func (c *Cursor) Read(ctx context.Context, from uint64, count, size int) (records []*broker.Record, next uint64, err error) {
 	l, s := c.log, c.log.store
+	if s.keeper != nil {
+		if records, next, err = s.keeper.Read(ctx, c, from, count, size); len(records) > 0 {
+			l.reach(records[len(records)-1].Seq)
+		}
+		return records, next, err
+	}
 	s.mu.Lock()
 	last, stream := l.Last(), l.stream
 	for from = max(from, c.floor+1); from <= last && c.acked(from); {
@@ -245,7 +254,12 @@ func (c *Cursor) Read(ctx context.Context, from uint64, count, size int) (record
 // Scan yields, in batches, the records of span that are pending.
 func (c *Cursor) Scan(ctx context.Context, span Span) iter.Seq2[[]*broker.Record, error] {
 	return func(yield func([]*broker.Record, error) bool) {
-		for from, to := span.From, min(span.To, c.log.Last()); from <= to; {
+		last, err := c.log.Current(ctx)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for from, to := span.From, min(span.To, last); from <= to; {
 			records, next, err := c.Read(ctx, from, int(min(to-from+1, 2048)), 2<<20)
 			records = slices.DeleteFunc(records, func(record *broker.Record) bool { return record.Seq > to })
 			if (err != nil || len(records) > 0) && !yield(records, err) || err != nil {

@@ -50,8 +50,8 @@ type Commit struct {
 	err     error
 }
 
-// Wait returns once the records are on disk, and then have their Seq. An error
-// means that the store has failed.
+// Wait returns once the records are on disk, and then have their Seq, but on a
+// client. An error means that the store has failed.
 func (c *Commit) Wait() error {
 	if c == nil {
 		return nil
@@ -89,7 +89,11 @@ func (l *Log) Fleeting() {
 // Latest returns the newest record, or nil. From then on the log keeps only
 // its newest.
 func (l *Log) Latest(ctx context.Context) (*broker.Record, error) {
-	records, _, err := l.Only().Read(ctx, l.Last(), 1, 1)
+	last, err := l.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records, _, err := l.Only().Read(ctx, last, 1, 1)
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	if l.latest = true; len(records) == 0 {
@@ -101,6 +105,9 @@ func (l *Log) Latest(ctx context.Context) (*broker.Record, error) {
 // Append queues the records, which become the log's, behind all that were
 // appended before. It does not block: callers bound what they have in flight.
 func (l *Log) Append(records ...*broker.Record) *Commit {
+	if l.store.keeper != nil && len(records) > 0 {
+		return l.appendAtKeeper(records, false)
+	}
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	var commit *Commit
@@ -119,6 +126,9 @@ const MaxAtomic = broker.MaxAppend - groupRecords
 
 // AppendAtomic is Append for records of which a crash must keep all or none.
 func (l *Log) AppendAtomic(records ...*broker.Record) *Commit {
+	if l.store.keeper != nil {
+		return l.appendAtKeeper(records, true)
+	}
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	return l.enqueue(records, true)
@@ -127,8 +137,8 @@ func (l *Log) AppendAtomic(records ...*broker.Record) *Commit {
 func (l *Log) enqueue(records []*broker.Record, atomic bool) *Commit {
 	s := l.store
 	if err := s.Err(); err != nil {
-		failed := &Commit{done: make(chan struct{}), err: err}
-		close(failed.done)
+		failed, end := NewCommit()
+		end(err)
 		return failed
 	}
 	var group *Commit

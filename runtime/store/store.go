@@ -10,6 +10,8 @@
 //
 // A failed write leaves it unknown what is stored. The store then fails as a
 // whole, and the next start recovers from what the disk holds.
+//
+// In a cluster one daemon has the store, and all reach it as clients (client.go).
 package store
 
 import (
@@ -30,7 +32,9 @@ var errClosed = errors.New("the store is closed")
 
 // Store holds logs, and small values by key. It is safe for concurrent use.
 type Store struct {
+	// One of broker and keeper is set.
 	broker broker.Broker
+	keeper Keeper
 	// ctx ends, with the cause, when the store fails or closes.
 	ctx     context.Context
 	fail    context.CancelCauseFunc
@@ -100,7 +104,12 @@ func (s *Store) Failed() <-chan struct{} { return s.ctx.Done() }
 func (s *Store) Err() error { return context.Cause(s.ctx) }
 
 // Room returns an error while storage is too full to take new work.
-func (s *Store) Room() error { return s.broker.Room() }
+func (s *Store) Room() error {
+	if s.keeper != nil {
+		return nil // It refuses the sends.
+	}
+	return s.broker.Room()
+}
 
 // Log returns the named log. Nothing is stored for it until it is used.
 func (s *Store) Log(name string) *Log {
@@ -120,6 +129,7 @@ func (s *Store) log(name string) *Log {
 
 // Existing returns the named log if it has ever held a record, or else nil.
 func (s *Store) Existing(name string) *Log {
+	s.learnLogs(name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if log := s.logs[name]; log != nil && log.Last() > 0 {
@@ -130,6 +140,7 @@ func (s *Store) Existing(name string) *Log {
 
 // Logs returns the logs whose names start with prefix, sorted by name.
 func (s *Store) Logs(prefix string) []*Log {
+	s.learnLogs(prefix)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var logs []*Log
@@ -177,6 +188,9 @@ func (s *Store) Delete(logs []*Log) error {
 
 // Get returns the value that Put last gave key, or nil.
 func (s *Store) Get(key string) []byte {
+	if s.keeper != nil {
+		return s.keeper.Get(key)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.checkpoints.values[key]
@@ -193,6 +207,10 @@ func (s *Store) Keys(prefix string) []string {
 // Put sets key's value, or removes it if value is nil. The next checkpoint
 // saves it.
 func (s *Store) Put(key string, value []byte) {
+	if s.keeper != nil {
+		s.keeper.Put(key, value)
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.put(key, value)
@@ -201,6 +219,9 @@ func (s *Store) Put(key string, value []byte) {
 // Activity returns a number that grows with every append and acknowledgement,
 // and whether no append is under way.
 func (s *Store) Activity() (changes uint64, quiet bool) {
+	if s.keeper != nil {
+		return s.keeper.Activity()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.changes, s.writing == 0

@@ -59,7 +59,7 @@ func (s *Store) Table(ctx context.Context, name string, window time.Duration) (*
 	t := &Table{table: s.table(name), window: window}
 	loaded := t.loaded
 	s.mu.Unlock()
-	if loaded {
+	if loaded || s.keeper != nil {
 		return t, nil
 	}
 	var saved []*broker.Record
@@ -103,6 +103,21 @@ func (t *Table) Has(id string, now time.Time) bool {
 	defer t.log.store.mu.Unlock()
 	stored := t.marks[key]
 	return stored != 0 && now.UnixNano()-stored < int64(t.window)
+}
+
+// Known says of each id whether the table Has it, and whether it is Full, having
+// forgotten what is past the window. Unlike those, it serves a client too.
+func (t *Table) Known(ids []string) (known []bool, full bool, err error) {
+	if keeper := t.log.store.keeper; keeper != nil {
+		return keeper.Known(t.Name(), t.window, ids)
+	}
+	now := time.Now()
+	t.Expire(now)
+	known = make([]bool, len(ids))
+	for i, id := range ids {
+		known[i] = t.Has(id, now)
+	}
+	return known, t.Full(), nil
 }
 
 // Await returns once the record that reserved id is on disk.

@@ -33,7 +33,12 @@ func (l *Log) Watch(wake chan<- struct{}) (stop func()) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	l.watchers = append(l.watchers, wake)
+	unfollow := func() {}
+	if l.store.keeper != nil {
+		unfollow = l.follow()
+	}
 	return func() {
+		unfollow()
 		l.store.mu.Lock()
 		defer l.store.mu.Unlock()
 		if i := slices.Index(l.watchers, wake); i >= 0 {

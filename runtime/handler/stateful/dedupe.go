@@ -92,7 +92,7 @@ func (d *deduper) Run(ctx context.Context, batch []*chain.Exchange) {
 
 // reserve decides on each message, unless it must wait: then it returns for what.
 func (d *deduper) reserve(batch []*chain.Exchange, keys []string) (busy <-chan struct{}) {
-	round, now := batch[0].Round, time.Now()
+	round := batch[0].Round
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, key := range keys {
@@ -100,13 +100,15 @@ func (d *deduper) reserve(batch []*chain.Exchange, keys []string) (busy <-chan s
 			return held.ended
 		}
 	}
-	d.table.Expire(now)
-	full, ended := d.table.Full(), make(chan struct{})
+	known, full, err := d.table.Known(keys)
+	ended := make(chan struct{})
 	for i, x := range batch {
 		held, ok := d.reserved[keys[i]]
 		switch {
 		case x.Call.Err != nil:
-		case ok && x.Follow(held.fate), d.table.Has(keys[i], now):
+		case err != nil:
+			x.Call.Err = api.Unavailability(err, 0)
+		case ok && x.Follow(held.fate), known[i]:
 			x.Call.Err = api.ErrDrop
 		case full:
 			x.Call.Err = api.Unavailability(fmt.Errorf("it remembers %d keys, and can take no more: shorten within", store.MaxMarks), 0)

@@ -39,6 +39,7 @@ var failureKinds = [...]struct {
 	{control.ErrConflict, "conflict", http.StatusConflict},
 	{control.ErrTooLarge, "too_large", http.StatusRequestEntityTooLarge},
 	{control.ErrFull, "full", http.StatusTooManyRequests},
+	{control.ErrUnavailable, "unavailable", http.StatusServiceUnavailable},
 	{control.ErrStopping, "stopping", http.StatusServiceUnavailable},
 }
 
