@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -37,6 +38,8 @@ type term struct {
 
 	mu       sync.Mutex
 	revision uint64
+	// renewed is when the last write that succeeded began.
+	renewed atomic.Pointer[time.Time]
 }
 
 // Take implements broker.Fleet.
@@ -67,7 +70,7 @@ func (c *Cluster) takeUnused(ctx context.Context) (*term, error) {
 		return nil, err
 	}
 	if lease.Holder != "" {
-		time.Sleep(3 * renewEvery)
+		time.Sleep(broker.StaleAfter)
 	}
 	t, err := c.take(ctx, lease)
 	if errors.Is(err, broker.ErrTaken) {
@@ -78,9 +81,11 @@ func (c *Cluster) takeUnused(ctx context.Context) (*term, error) {
 
 // write sets the lease, if nothing has since this term's last write.
 func (t *term) write(ctx context.Context, holder string) error {
+	began := time.Now()
 	revision, err := t.cluster.bucket.Update(ctx, leaseKey, []byte(holder), t.revision)
 	if err == nil {
 		t.revision = revision
+		t.renewed.Store(&began)
 	} else if errors.Is(err, natsjs.ErrKeyRevisionMismatch) {
 		return broker.ErrTaken
 	}
@@ -122,6 +127,13 @@ func (t *term) keep() {
 			return
 		}
 	}
+}
+
+func (t *term) Confirm(ctx context.Context) error {
+	if time.Since(*t.renewed.Load()) < renewEvery*3/2 {
+		return context.Cause(t.ctx)
+	}
+	return t.confirm(ctx)
 }
 
 func (t *term) Context() context.Context { return t.ctx }

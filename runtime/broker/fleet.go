@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 )
 
 // ErrTaken says that another daemon has taken the lease.
@@ -29,6 +30,10 @@ type Fleet interface {
 	Syncs() map[string]bool
 }
 
+// StaleAfter is how long a lease must have kept its revision before it is taken
+// from its holder.
+const StaleAfter = 2500 * time.Millisecond
+
 // Lease says who keeps the store.
 type Lease struct {
 	// Holder is empty if nobody does.
@@ -42,6 +47,8 @@ type Term interface {
 	// Open fences the streams, so that no earlier holder can write to them any
 	// more. The broker has no volatile streams.
 	Open(ctx context.Context) (Broker, error)
+	// Confirm returns nil if no other daemon can have taken the lease by now.
+	Confirm(ctx context.Context) error
 	// Context ends, with the cause, when the lease is lost.
 	Context() context.Context
 	// Release gives the lease up. Writes must have ended.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"math"
+	"slices"
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/broker"

@@ -107,4 +107,3 @@ func Reclaim(ctx context.Context, cursor *store.Cursor, seqs []uint64) (claims [
 	}
 	return claims, nil
 }
-

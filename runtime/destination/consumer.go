@@ -17,8 +17,8 @@ type Consumer struct {
 	from *Subscription
 	// A client has supply and withdraw in place of view.
 	view       *view
-	supply Supply
-	withdraw func()
+	supply     Supply
+	withdraw   func()
 	deliveries chan []store.Claim
 	want       int
 	untilDry   bool

@@ -35,9 +35,9 @@ type Set struct {
 	// Taps, if set, see what is sent.
 	Taps *tap.Hub
 
-	store   *store.Store
+	store *store.Store
 	// keeper is set for a client, which has no wheel.
-	keeper Keeper
+	keeper  Keeper
 	wheel   *wheel.Wheel
 	maxSize api.Size
 	listing atomic.Pointer[Listing]

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -73,7 +74,7 @@ func (e *Engine) Purge(ctx context.Context, filter control.Filter) (int, error) 
 		defer own.pause()()
 	}
 	places, _, err := e.unfinished(filter)
-	if err != nil {
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 		return 0, err
 	}
 	return e.discard(ctx, places, filter)

@@ -49,7 +49,7 @@ func (e *Engine) Publish(_ context.Context, to model.Ref, messages []control.Out
 		err = commits.Wait()
 	}
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(e.unavailable(), err)
 	}
 	return ids, nil
 }
@@ -58,8 +58,8 @@ var subscriptionName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
 
 // Receive implements control.Daemon.
 func (e *Engine) Receive(ctx context.Context, request control.Receive) ([]control.Delivery, error) {
-	if e.stopping() {
-		return nil, control.ErrStopping
+	if err := e.refusal(); err != nil {
+		return nil, err
 	}
 	d, err := e.destinations.Get(request.From)
 	if err != nil {
@@ -80,10 +80,8 @@ func (e *Engine) Receive(ctx context.Context, request control.Receive) ([]contro
 	if err != nil {
 		return nil, err
 	}
-	for _, own := range e.listenersOf(subscription) {
-		if own.Listener.Key != nil {
-			return nil, control.Errorf(control.ErrConflict, "%s has order_by, so it is the only consumer of its messages: browse them instead", own.Ref)
-		}
+	if err := e.checkUnordered(subscription); err != nil {
+		return nil, err
 	}
 	if d.IsTopic() {
 		if err := e.store.Sync(); err != nil {
@@ -91,6 +89,15 @@ func (e *Engine) Receive(ctx context.Context, request control.Receive) ([]contro
 		}
 	}
 	return e.Leases.Receive(ctx, subscription, chosen, request)
+}
+
+func (e *Engine) checkUnordered(subscription *destination.Subscription) error {
+	for _, own := range e.listenersOf(subscription) {
+		if own.ordered() {
+			return control.Errorf(control.ErrConflict, "%s has order_by, so it is the only consumer of its messages: browse them instead", own.Ref)
+		}
+	}
+	return nil
 }
 
 func parseSelector(text string) (*selector.Selector, error) {

@@ -10,11 +10,13 @@ import (
 	"time"
 )
 
+// afterCancel is how long work that is cancelled is waited for.
+const afterCancel = 2 * time.Second
+
 // Drain stops every owner, and lets the work in flight finish. Once ctx ends
 // that work is cancelled, and the error names what was stuck. Messages can
 // still be published and acknowledged afterwards.
 func (e *Engine) Drain(ctx context.Context) error {
-	const afterCancel = 2 * time.Second
 	e.stop()
 	stopped := make(chan error, 1)
 	go func() {
@@ -22,7 +24,7 @@ func (e *Engine) Drain(ctx context.Context) error {
 		defer e.changing.Unlock()
 		r := e.roster.Load()
 		var err error
-		if r.Definition.Daemon.Drain {
+		if r.Definition.Daemon.Drain && e.store.Err() == nil {
 			err = e.emptyQueues(ctx, r)
 		}
 		r.stopInTurn(r.owners)

@@ -35,6 +35,8 @@ type Config struct {
 	// Plugins are keyed by name. A reload that brings another under the same
 	// name restarts the owners that use it.
 	Plugins map[string]Plugin
+	// Loaded is when the definition was read.
+	Loaded time.Time
 }
 
 // Plugin is a running plugin.
@@ -43,7 +45,9 @@ type Plugin interface{ Status() api.PluginStatus }
 // Options are what an engine is handed. It closes none of them.
 type Options struct {
 	Config
+	// One of Broker and Member is set.
 	Broker broker.Broker
+	Member Member
 	Wheel  *wheel.Wheel
 	Log    *slog.Logger
 	// Observers measure and trace every chain.
@@ -59,7 +63,9 @@ type Options struct {
 // Prepare, Begin, any number of Reloads, Drain and Close.
 type Engine struct {
 	*receiver.Leases
-	options      Options
+	options Options
+	// keeper is set if the engine is one.
+	keeper       *Keeper
 	store        *store.Store
 	destinations *destination.Set
 	poster       *destination.Poster
@@ -102,16 +108,22 @@ func Prepare(ctx context.Context, options Options) (*Engine, error) {
 
 func (e *Engine) prepare(ctx context.Context) (err error) {
 	o := e.options
-	if e.store, err = store.Open(ctx, o.Broker); err != nil {
+	if o.Member != nil {
+		e.store = o.Member.Store()
+		e.destinations = destination.NewClient(e.store, o.Member.Destinations(), o.Definition.Daemon.MaxMessageSize)
+	} else if e.store, err = store.Open(ctx, o.Broker); err != nil {
 		return err
-	}
-	if e.destinations, err = destination.Open(ctx, e.store, o.Wheel, o.Definition.Daemon.MaxMessageSize); err != nil {
+	} else if e.destinations, err = destination.Open(ctx, e.store, o.Wheel, o.Definition.Daemon.MaxMessageSize); err != nil {
 		return err
 	}
 	e.destinations.Taps = &e.taps
 	e.poster, e.Leases = e.destinations.Poster(""), receiver.New(e.store, o.Wheel)
 	first, err := e.plan(ctx, o.Config)
 	if err != nil {
+		return err
+	}
+	if err := first.declare(ctx); err != nil {
+		first.abandon()
 		return err
 	}
 	return first.install(ctx)
@@ -128,24 +140,23 @@ func (e *Engine) Begin() error { return e.begin(e.owners()) }
 func (e *Engine) begin(owners []*owner) (err error) {
 	e.destinations.Start()
 	for _, own := range owners {
-		if own.wanted {
+		if e.options.Member != nil {
+			_ = own.comply() // It reports its own failure, and tries again.
+		} else if own.wanted {
 			err = errors.Join(err, own.named(own.start()))
 		}
 	}
 	return err
 }
 
-// Failed is closed when the store has failed. Close then says why.
+// Failed is closed when the store has failed. Ready then says why.
 func (e *Engine) Failed() <-chan struct{} { return e.store.Failed() }
 
 func (e *Engine) stopping() bool { return e.life.Err() != nil }
 
 // Ready implements control.Daemon.
 func (e *Engine) Ready() error {
-	if e.stopping() {
-		return control.ErrStopping
-	}
-	return cmp.Or(e.store.Err(), e.store.Room())
+	return cmp.Or(e.refusal(), e.store.Room())
 }
 
 // Close closes the handlers and the store. Owners must have been drained.

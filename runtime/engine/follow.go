@@ -46,11 +46,11 @@ func (e *Engine) Follow(topic model.Ref, name string) (run func(ctx context.Cont
 			defer e.deleting.Unlock()
 			_ = d.Unsubscribe(subscription) // It stays while it has other followers.
 		}()
-		return e.feed(ctx, subscription, consumer, deliver)
+		return e.feed(ctx, consumer, deliver)
 	}, nil
 }
 
-func (e *Engine) feed(ctx context.Context, from *destination.Subscription, consumer *destination.Consumer, deliver func([]api.Message) error) error {
+func (e *Engine) feed(ctx context.Context, consumer *destination.Consumer, deliver func([]api.Message) error) error {
 	const batch = 512
 	for {
 		claims, err := consumer.Take(ctx, batch, control.Forever)
@@ -65,8 +65,8 @@ func (e *Engine) feed(ctx context.Context, from *destination.Subscription, consu
 		if err := cmp.Or(deliver(messages), ctx.Err()); err != nil {
 			return err
 		}
-		if behind := e.store.Backlog(from.Cursors()...); behind.Messages > followerMessages || behind.Bytes > followerBytes {
-			return fmt.Errorf("it is %d messages, of %d bytes in all, behind on %s", behind.Messages, behind.Bytes, from.Destination().Ref)
+		if behind := consumer.Backlog(); behind.Messages > followerMessages || behind.Bytes > followerBytes {
+			return fmt.Errorf("it is %d messages, of %d bytes in all, behind on %s", behind.Messages, behind.Bytes, consumer.Subscription().Destination().Ref)
 		}
 	}
 }

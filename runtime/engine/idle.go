@@ -62,6 +62,9 @@ func (o *owner) busy() bool {
 			return true
 		}
 	}
+	if o.engine.options.Member != nil {
+		o.container.Retries().Refresh()
+	}
 	return !o.container.Idle()
 }
 
@@ -84,7 +87,7 @@ func (e *Engine) Unfinished() string {
 // Processed counts the runs of chains that have succeeded since the engine began.
 func (e *Engine) Processed() (total int64) {
 	for _, own := range e.owners() {
-		total += own.container.Status().Processed
+		total += own.container.Work().Processed
 	}
 	return total
 }

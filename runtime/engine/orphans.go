@@ -35,7 +35,7 @@ func (e *Engine) estates() map[string]*estate {
 		found := of(log.Name())
 		found.logs = append(found.logs, log)
 	}
-	for _, prefix := range []string{positionKey, destination.SubscriptionKey} {
+	for _, prefix := range []string{positionKey, wantedKey, destination.SubscriptionKey} {
 		for _, key := range e.store.Keys(prefix) {
 			found := of(key[len(prefix):])
 			found.keys = append(found.keys, key)

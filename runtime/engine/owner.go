@@ -17,6 +17,7 @@ import (
 	"github.com/flowd/flowd/runtime/destination"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/runtime/selector"
+	"github.com/flowd/flowd/runtime/store"
 	"github.com/flowd/flowd/runtime/trigger"
 )
 
@@ -49,6 +50,10 @@ type owner struct {
 	mu      sync.Mutex
 	running bool
 	feed    container.Feed
+
+	// These are a stand-in's.
+	standing    atomic.Int32
+	stopLending func()
 }
 
 // newOwner returns the owner that is to replace old, which may be nil. One that
@@ -56,7 +61,9 @@ type owner struct {
 func (e *Engine) newOwner(declared *model.Owner, digester model.Digester, old *owner) *owner {
 	o := &owner{Owner: declared, engine: e, log: e.options.Log.With("owner", string(declared.Ref)), digester: digester, wanted: declared.AutoStart}
 	o.work, o.cancel = context.WithCancel(e.work)
-	if old != nil && old.AutoStart == declared.AutoStart {
+	if e.keeper != nil {
+		e.keeper.recall(o)
+	} else if old != nil && old.AutoStart == declared.AutoStart {
 		old.mu.Lock()
 		defer old.mu.Unlock()
 		o.wanted = old.running
@@ -88,6 +95,9 @@ func (o *owner) prepare(ctx context.Context, config *Config, listing *destinatio
 		},
 	}
 	build := func(handlers []*model.Handler) (built *chain.Chain) {
+		if e.keeper != nil {
+			handlers = nil
+		}
 		if err == nil {
 			if built, err = chain.New(ctx, env, handlers); err == nil {
 				o.chains = append(o.chains, built)
@@ -99,6 +109,10 @@ func (o *owner) prepare(ctx context.Context, config *Config, listing *destinatio
 		Owner: o.Owner, Chain: build(o.Chain), OnError: build(o.OnError), Events: map[string]*chain.Chain{},
 		Exclusive: o.Ref.Kind() == model.KindTrigger && !trigger.Overlaps(o.Config), MaxMessageSize: env.MaxMessageSize,
 		Store: e.store, Wheel: e.options.Wheel, Destinations: e.destinations, Poster: env.Poster, Log: o.log, Redact: e.redact,
+	}
+	member := e.options.Member
+	if member != nil {
+		o.parts.Due = func(ctx context.Context, deliver func([]store.Claim)) { member.Due(ctx, o.Ref, deliver) }
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Events)) {
 		o.parts.Events[name] = build(o.Events[name])
@@ -116,7 +130,10 @@ func (o *owner) prepare(ctx context.Context, config *Config, listing *destinatio
 		}
 		return o.from.CheckName(o.terms())
 	}
-	if o.intake, err = newIntake(o, config); err != nil || !o.wanted {
+	if e.keeper != nil {
+		return nil
+	}
+	if o.intake, err = newIntake(o, config); err != nil || !o.wanted || member != nil && o.leased() {
 		return err
 	}
 	return o.intake.open()
@@ -157,7 +174,11 @@ func (o *owner) subscribe() (*destination.Subscription, error) {
 
 // leaveSubscription ends one that is not durable, unless a listener shares it.
 func (o *owner) leaveSubscription() {
-	if subscription := o.subscription.Load(); subscription != nil && !subscription.Durable {
+	switch subscription := o.subscription.Load(); {
+	case subscription == nil || subscription.Durable:
+	case o.engine.keeper != nil:
+		o.engine.keeper.Abandon(subscription)
+	default:
 		_ = o.from.Unsubscribe(subscription)
 	}
 }
@@ -174,20 +195,34 @@ func (o *owner) attach() (feed container.Feed, err error) {
 		if feed.Subscription, err = o.subscribe(); err != nil {
 			return feed, err
 		}
-		if feed.Consumer, _ = feed.Subscription.Consume(chosen); o.from.Err() != nil {
-			return feed, o.from.Err()
+		if feed.Consumer, err = feed.Subscription.Consume(chosen); err != nil && (o.from.Err() != nil || o.engine.options.Member != nil) {
+			return feed, err
 		}
 	}
 	return feed, nil
 }
 
-func (o *owner) start() (err error) {
+func (o *owner) start() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return o.launch()
+}
+
+func (o *owner) launch() (err error) {
 	if o.running && (o.intake == nil || !o.intake.finished.Load()) {
 		return nil
 	}
 	o.halt()
+	if keeper := o.engine.keeper; keeper != nil {
+		err = keeper.open(o)
+		o.running = err == nil
+		return err
+	}
+	if o.engine.options.Member != nil {
+		if err := o.container.Refresh(o.work); err != nil {
+			return err
+		}
+	}
 	if o.intake != nil {
 		err = o.intake.open()
 	} else {
@@ -206,7 +241,9 @@ func (o *owner) start() (err error) {
 func (o *owner) stop() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.halt()
+	if o.halt(); o.engine.options.Member != nil && o.engine.stopping() {
+		o.engine.options.Member.Resign(o.Ref)
+	}
 }
 
 func (o *owner) halt() {
@@ -215,13 +252,16 @@ func (o *owner) halt() {
 	}
 	o.halting.Store(true)
 	defer o.halting.Store(false)
-	if o.running = false; o.intake != nil {
+	switch o.running = false; {
+	case o.engine.keeper != nil:
+		o.engine.keeper.shut(o, standingStopped)
+	case o.intake != nil:
 		o.intake.stop()
 		o.container.Stop()
-		return
+	default:
+		o.container.Stop()
+		o.feed.Consumer.Close()
 	}
-	o.container.Stop()
-	o.feed.Consumer.Close()
 	if !o.leaving.Load() { // Or its successor may go on with it.
 		o.leaveSubscription()
 	}
@@ -231,10 +271,16 @@ func (o *owner) halt() {
 // resume is called.
 func (o *owner) pause() (resume func()) {
 	o.mu.Lock()
-	o.container.Stop()
+	keeper := o.engine.keeper
+	if o.container.Stop(); keeper != nil && o.running {
+		keeper.shut(o, standingPaused)
+	}
 	return func() {
 		defer o.mu.Unlock()
-		if o.running {
+		if o.running && keeper != nil {
+			keeper.lend(o)
+			keeper.settle(o.Ref)
+		} else if o.running {
 			o.container.Start(o.work, o.feed)
 		}
 	}

@@ -27,7 +27,7 @@ func (e *Engine) Reload(context.Context) (changes control.Changes, err error) {
 		})
 	}
 	if e.stopping() {
-		return changes, control.ErrStopping
+		return changes, e.refusal()
 	}
 	outcome := &control.Reload{At: time.Now()}
 	defer e.lastReload.Store(outcome)
@@ -51,11 +51,19 @@ func (e *Engine) apply(config Config) (control.Changes, error) {
 	if fixed := needRestart(e.Definition(), config.Definition); len(fixed) > 0 {
 		return control.Changes{}, fmt.Errorf("a change of %s needs a restart", strings.Join(fixed, ", "))
 	}
+	return e.change(config)
+}
+
+func (e *Engine) change(config Config) (control.Changes, error) {
 	c, err := e.plan(e.life, config)
 	if err != nil {
 		return control.Changes{}, err
 	}
 	c.stopLeaving()
+	if err := c.declare(e.work); err != nil {
+		c.abandon()
+		return control.Changes{}, errors.Join(err, e.begin(c.leaving))
+	}
 	if err := c.install(e.work); err != nil {
 		e.store.Fail(err)
 		return control.Changes{}, err

@@ -8,7 +8,7 @@ import (
 	"github.com/flowd/flowd/runtime/model"
 )
 
-// Status implements control.Daemon.
+// Status implements control.Daemon. A member's has nothing of what is stored.
 func (e *Engine) Status(context.Context) (control.Status, error) {
 	r := e.roster.Load()
 	destinations := map[string]map[string]control.DestinationStatus{model.KindQueue: {}, model.KindTopic: {}}
@@ -25,20 +25,30 @@ func (e *Engine) Status(context.Context) (control.Status, error) {
 		status.LastError = e.redact(status.LastError)
 		plugins[name] = status
 	}
+	var orphans []control.Orphan
+	if e.options.Member == nil {
+		orphans = e.orphans()
+	}
 	return control.Status{
 		StartedAt: e.startedAt, Queues: destinations[model.KindQueue], Topics: destinations[model.KindTopic],
 		Listeners: owners[model.KindListener], Sources: owners[model.KindSource], Triggers: owners[model.KindTrigger],
-		Plugins: plugins, Orphans: e.orphans(), Reload: e.lastReload.Load(),
+		Plugins: plugins, Orphans: orphans, Reload: e.lastReload.Load(),
 	}, nil
 }
 
 func (o *owner) status() control.OwnerStatus {
-	status := o.container.Status()
-	if o.Listener != nil {
+	read := o.container.Status
+	if o.engine.options.Member != nil {
+		read = o.container.Work
+	}
+	status := read()
+	if status.Type = o.Type; o.Listener != nil {
 		status.From = string(o.Listener.From)
+	}
+	if o.intake == nil {
 		return status
 	}
-	if status.Type = o.Type; status.State == control.OwnerRunning && o.intake.finished.Load() {
+	if status.State == control.OwnerRunning && o.intake.finished.Load() {
 		status.State = control.OwnerFinished
 	}
 	status.Armed, _ = o.intake.waiting()

@@ -9,7 +9,6 @@ import (
 
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/runtime/model"
-	"github.com/flowd/flowd/runtime/source"
 	"github.com/flowd/flowd/runtime/trigger"
 )
 
@@ -29,7 +28,7 @@ func (e *Engine) Fire(_ context.Context, ref model.Ref) error {
 	case !own.running:
 		return control.Errorf(control.ErrConflict, "%s is stopped: start it first", ref)
 	}
-	if _, armed := own.intake.source.(source.Waiter); armed {
+	if own.Type == "deadline" {
 		return control.Errorf(control.ErrConflict, "%s fires with the message that armed it, so it cannot be fired by hand", ref)
 	}
 	return own.container.Enqueue(trigger.Firing(string(ref), e.options.Wheel.Now().UTC()))
@@ -41,19 +40,17 @@ func (o *owner) backlog(ctx context.Context, before time.Time) (working, stopped
 		if listener.Listener == nil || !listener.names(o.Ref) {
 			continue
 		}
-		// A message may move to a place that has been looked at, so it looks twice.
-		behind, err := listener.behind(ctx, before)
-		if !behind && err == nil {
-			behind, err = listener.behind(ctx, before)
+		var behind, halted bool
+		if member := o.engine.options.Member; member != nil {
+			behind, halted, err = member.Behind(ctx, listener.Ref, before)
+		} else {
+			behind, err = listener.behindTwice(ctx, before)
+			halted = listener.container.Work().State == control.OwnerStopped
 		}
 		if err != nil {
 			return false, false, err
 		}
-		if behind && listener.container.Status().State == control.OwnerStopped {
-			stopped = true
-		} else if behind {
-			working = true
-		}
+		working, stopped = working || behind && !halted, stopped || behind && halted
 	}
 	return working, stopped, nil
 }
@@ -61,6 +58,14 @@ func (o *owner) backlog(ctx context.Context, before time.Time) (working, stopped
 func (o *owner) names(trigger model.Ref) (named bool) {
 	model.Walk(o.Handlers(), func(handler *model.Handler) { named = named || slices.Contains(handler.Names["trigger"], trigger) })
 	return named
+}
+
+// behindTwice looks twice, as a message may move to a place that has been looked at.
+func (o *owner) behindTwice(ctx context.Context, before time.Time) (bool, error) {
+	if behind, err := o.behind(ctx, before); behind || err != nil {
+		return behind, err
+	}
+	return o.behind(ctx, before)
 }
 
 // behind says whether the listener has yet to finish a message sent before then.
