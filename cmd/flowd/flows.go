@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +33,7 @@ type flows struct {
 	earlier map[string]*plugin
 	// inputs are the files that were read.
 	inputs stamps
+	loaded time.Time
 }
 
 // lasting is what outlasts a reload.
@@ -83,6 +85,7 @@ func (f *flows) read(ctx context.Context, options loader.Options) (err error) {
 	}
 	known.Routes = httpsource.Routes
 	known.Plugin = func(declared *model.Plugin) (*api.Offer, error) { return f.launch(ctx, declared) }
+	f.loaded = time.Now()
 	f.definition, err = loader.Load(options)
 	return err
 }
@@ -107,7 +110,7 @@ func (f *flows) offered() catalogue {
 func (f *flows) engineConfig() engine.Config {
 	all := f.offered()
 	config := engine.Config{
-		Definition: f.definition, Plugins: map[string]engine.Plugin{},
+		Definition: f.definition, Loaded: f.loaded, Plugins: map[string]engine.Plugin{},
 		Handlers: map[string]chain.Type{}, Sources: map[string]source.Type{}, Triggers: map[string]source.Type{},
 	}
 	for _, kind := range all.handlers {

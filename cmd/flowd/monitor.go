@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/runtime/chain"
-	"github.com/flowd/flowd/runtime/engine"
 	"github.com/flowd/flowd/runtime/httpapi"
 	"github.com/flowd/flowd/runtime/metrics"
 	"github.com/flowd/flowd/runtime/tracing"
@@ -20,16 +19,16 @@ type monitor struct {
 	metrics   http.Handler
 	tracer    *tracing.Tracer
 	probes    *httpapi.Server
-	// engine is set once it has begun.
-	engine atomic.Pointer[engine.Engine]
+	// life is set once it has begun.
+	life atomic.Pointer[life]
 }
 
 // startMonitor returns a monitor that must be closed.
-func (r *runner) startMonitor(ctx context.Context, dataDir string) (_ *monitor, err error) {
+func (r *runner) startMonitor(ctx context.Context) (_ *monitor, err error) {
 	m, daemon, log := &monitor{}, r.definition.Daemon, r.log.Logger()
 	followMemoryLimit(ctx, log)
 	paceCollector(ctx)
-	measuring := metrics.Options{Version: buildVersion(), DataDir: dataDir, Wheel: r.wheel, Log: log, Daemon: m.daemon}
+	measuring := metrics.Options{Version: buildVersion(), DataDir: daemon.DataDir, Wheel: r.wheel, Log: log, Daemon: m.daemon}
 	if daemon.Tracing != nil {
 		if m.tracer, err = tracing.New(ctx, tracing.Options{Settings: daemon.Tracing, Version: buildVersion(), Log: log, Redact: r.log.Redact}); err != nil {
 			return nil, err
@@ -54,8 +53,8 @@ func (r *runner) startMonitor(ctx context.Context, dataDir string) (_ *monitor, 
 }
 
 func (m *monitor) daemon() metrics.Daemon {
-	if e := m.engine.Load(); e != nil {
-		return e
+	if e := m.life.Load(); e != nil {
+		return e.measured
 	}
 	return nil
 }

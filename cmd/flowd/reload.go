@@ -64,7 +64,7 @@ func (r *runner) reread(ctx context.Context, apply func(engine.Config) error) er
 
 // keepReloading reloads on SIGHUP and, with --watch, once changed files have
 // stayed the same from one look to the next. The engine reports how each ends.
-func (r *runner) keepReloading(ctx context.Context, e *engine.Engine) {
+func (r *runner) keepReloading(ctx context.Context) {
 	var look <-chan time.Time
 	if r.watch {
 		look = time.Tick(500 * time.Millisecond)
@@ -80,6 +80,6 @@ func (r *runner) keepReloading(ctx context.Context, e *engine.Engine) {
 				continue
 			}
 		}
-		_, _ = e.Reload(ctx)
+		_, _ = r.life.Load().Reload(ctx)
 	}
 }

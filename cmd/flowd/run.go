@@ -15,10 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flowd/flowd/embedded/gateway"
-	"github.com/flowd/flowd/embedded/server"
 	"github.com/flowd/flowd/hcl/loader"
-	"github.com/flowd/flowd/runtime/bridge"
-	"github.com/flowd/flowd/runtime/engine"
 	"github.com/flowd/flowd/runtime/httpapi"
 	"github.com/flowd/flowd/runtime/logging"
 )
@@ -40,6 +37,9 @@ type runner struct {
 	timeout   time.Duration
 	gateway   *gateway.Gateway
 	monitor   *monitor
+	storage   storage
+	// life is the latest.
+	life atomic.Pointer[life]
 }
 
 func runCommand() *cobra.Command {
@@ -97,19 +97,18 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	if err := r.readInto(ctx, r.flows); err != nil {
 		return reportMistakes(cmd, err)
 	}
-	daemon, log := r.definition.Daemon, r.log.Logger()
+	daemon := r.definition.Daemon
 	r.configureLogs(daemon)
 	r.watched.Store(&r.inputs)
 
-	if r.monitor, err = r.startMonitor(ctx, daemon.DataDir); err != nil {
+	if r.monitor, err = r.startMonitor(ctx); err != nil {
 		return err
 	}
 	defer r.monitor.close()
-	broker, err := server.Start(server.Options{Dir: daemon.DataDir, Log: log, Check: refuseDamage(daemon.DataDir)})
-	if err != nil {
+	if r.storage, err = r.openStorage(ctx); err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, broker.Close()) }()
+	defer func() { err = cmp.Or(err, r.storage.Close()) }()
 
 	var door *httpapi.Server
 	if r.api != "" || !r.untilIdle {
@@ -125,15 +124,13 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	if err := r.configurePlugins(ctx); err != nil {
 		return err
 	}
-	options := engine.Options{Config: r.engineConfig(), Broker: broker, Wheel: r.wheel, Log: log, Observers: r.monitor.observers, UntilIdle: r.untilIdle}
-	if !r.untilIdle {
-		options.Reread = r.reread
-	}
-	e, err := engine.Prepare(ctx, options)
+	e, err := r.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	err = r.serve(ctx, cmd, e, door)
+	r.life.Store(e)
+	err = r.serve(ctx, cmd, door)
+	e = r.life.Load()
 	if err = errors.Join(err, e.Close()); err == nil && r.untilIdle && e.DeadLettered() > 0 {
 		return &exitError{code: exitDeadLetters, err: fmt.Errorf("made %s", plural(int(e.DeadLettered()), "dead letter"))}
 	}
@@ -147,64 +144,12 @@ func (r *runner) readInto(ctx context.Context, f *flows) error {
 	}
 	daemon := &f.definition.Daemon
 	daemon.DataDir, daemon.API = cmp.Or(r.dataDir, daemon.DataDir), cmp.Or(r.api, daemon.API)
+	if f.definition.Broker.Clustered() {
+		// A message in one daemon's memory would be lost when another stops.
+		for _, d := range f.definition.Destinations {
+			d.Persistent = true
+		}
+		daemon.DataDir = ""
+	}
 	return nil
-}
-
-// serve runs the engine until there is a reason to stop, and drains it. The API
-// closes last, so that the app beside flowd can publish to the end.
-func (r *runner) serve(ctx context.Context, cmd *cobra.Command, e *engine.Engine, door *httpapi.Server) error {
-	log := r.log.Logger()
-	reloading, stopReloading := context.WithCancel(ctx)
-	err := e.Begin()
-	if err == nil {
-		r.monitor.engine.Store(e)
-		if r.gateway != nil {
-			r.gateway.Serve(bridge.New(e))
-			log.Info("listening", "nats", r.gateway.Addr())
-		}
-		if door != nil {
-			door.Serve(e)
-			log.Info("ready", "api", door.Addr())
-		}
-		go r.keepReloading(reloading, e)
-		err = r.await(ctx, cmd, e)
-	}
-	stopReloading() // Drain waits for a reload that is under way.
-	limit := e.Definition().Daemon.ShutdownTimeout
-	if ctx.Err() != nil {
-		log.Info("stopping")
-	}
-	draining, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), limit, fmt.Errorf("work was still in flight after the shutdown_timeout of %s", limit))
-	defer cancel()
-	if err = errors.Join(err, e.Drain(draining)); door != nil {
-		err = cmp.Or(err, door.Close(draining))
-	}
-	r.gateway.Close()
-	return err
-}
-
-func (r *runner) await(ctx context.Context, cmd *cobra.Command, e *engine.Engine) error {
-	if !r.untilIdle {
-		select {
-		case <-ctx.Done():
-		case <-e.Failed():
-		}
-		return nil
-	}
-	defer showWork(cmd, e)()
-	waiting := ctx
-	if r.timeout > 0 {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, r.timeout)
-		defer cancel()
-	}
-	switch err := e.AwaitIdle(waiting); {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return fmt.Errorf("interrupted before it was idle: %s", e.Unfinished())
-	case waiting.Err() != nil:
-		return fmt.Errorf("not idle after %s: %s", r.timeout, e.Unfinished())
-	}
-	return nil // The store has failed, and Close says why.
 }

@@ -40,7 +40,7 @@ func statusCommand() *cobra.Command {
 
 // statusPage gathers the rows of the status, by table.
 type statusPage struct {
-	destinations, subscriptions, owners, plugins, orphans, notes [][]any
+	daemons, destinations, subscriptions, owners, plugins, orphans, notes [][]any
 }
 
 func printStatus(w io.Writer, status control.Status) error {
@@ -56,6 +56,7 @@ func printStatus(w io.Writer, status control.Status) error {
 		page.plugins = append(page.plugins, []any{name, pids, p.Restarts, p.Calls, fmt.Sprintf("%.2f ms", p.LatencyMillis)})
 		page.note("plugin."+name, "last error: ", p.LastError)
 	}
+	page.addCluster(status)
 	if reload := status.Reload; reload != nil && reload.Error != "" {
 		cause, _, _ := strings.Cut(reload.Error, "\n")
 		page.note("reload", "failed at "+reload.At.Local().Format(time.DateTime)+" (flowd reload tries again, and says more): ", cause)
@@ -75,6 +76,7 @@ func printStatus(w io.Writer, status control.Status) error {
 			out.row(row...)
 		}
 	}
+	section(page.daemons, "DAEMON", "ROLE", "RUNS ALONE")
 	section(page.destinations, "DESTINATION", "DEPTH", "SIZE", "DELAYED", "SENT", "DEAD LETTERS")
 	section(page.subscriptions, "SUBSCRIPTION", "DEPTH", "DURABLE", "CONSUMERS", "SELECTOR")
 	section(page.owners, "OWNER", "STATE", "FROM", "WORKERS", "IN FLIGHT", "PROCESSED", "FAILURES", "RETRYING", "BLOCKED", "DEAD LETTERS")
@@ -82,6 +84,38 @@ func printStatus(w io.Writer, status control.Status) error {
 	section(page.orphans, "ORPHAN", "MESSAGES", "TO REMOVE IT")
 	section(page.notes, "ABOUT", "NOTE")
 	return out.Flush()
+}
+
+func (p *statusPage) addCluster(status control.Status) {
+	if status.Cluster == nil {
+		return
+	}
+	alone := map[string][]string{}
+	for kind, all := range map[string]map[string]control.OwnerStatus{model.KindListener: status.Listeners, model.KindSource: status.Sources, model.KindTrigger: status.Triggers} {
+		for name, o := range all {
+			if len(o.Daemons) == 1 {
+				alone[o.Daemons[0]] = append(alone[o.Daemons[0]], string(model.NewRef(kind, name)))
+			}
+		}
+	}
+	for _, d := range status.Cluster.Daemons {
+		role := "member"
+		if d.Keeper {
+			role = "keeper"
+		}
+		if d.Self {
+			role += " (this one)"
+		} else if d.Silent {
+			role += " (silent)"
+		}
+		slices.Sort(alone[d.Name])
+		p.daemons = append(p.daemons, []any{d.Name, role, cmp.Or(strings.Join(alone[d.Name], ", "), "-")})
+	}
+	p.note("NATS", "", map[string]string{
+		control.SyncAlways:  "the servers sync each write before they acknowledge it",
+		control.SyncLater:   "a server acknowledges before it syncs, so a power cut can lose accepted messages: set its sync_interval to always",
+		control.SyncUnknown: "it is unknown whether the servers sync: give monitor_urls in the broker block",
+	}[status.Cluster.Sync])
 }
 
 func (p *statusPage) addDestinations(kind string, all map[string]control.DestinationStatus) {

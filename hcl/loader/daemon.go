@@ -38,6 +38,7 @@ func (l *loader) readBroker() {
 		b := l.open(d.block, scope{}, l.schema.broker)
 		l.decodeInto(broker, b, l.schema.broker, false)
 		l.readToken(b, "token", &broker.Token)
+		l.checkCluster(b, broker)
 		if broker.Listen != "" {
 			l.checkAddress(b, "listen", broker.Listen, "token", broker.Token)
 			if len(b.bad) == 0 && broker.Token == "" && l.definition.Daemon.APIToken != "" {
@@ -45,6 +46,30 @@ func (l *loader) readBroker() {
 			}
 		}
 	})
+}
+
+// checkCluster refuses a cluster's settings without its servers, since each
+// daemon would then keep a store of its own.
+func (l *loader) checkCluster(b *body, broker *model.Broker) {
+	if len(b.bad) > 0 {
+		return
+	}
+	if c := broker.Credentials; c != nil {
+		c.Password, c.Token = strings.TrimRight(c.Password, "\r\n"), strings.TrimSpace(c.Token)
+	}
+	if broker.Clustered() {
+		l.pin(b, broker.Check())
+	} else if b.has("urls") {
+		l.fail(b.at("urls"), "urls is empty", "Name the cluster's servers, or remove the setting to use the embedded broker.")
+	} else {
+		for name, given := range map[string]bool{
+			"namespace": b.has("namespace"), "replicas": b.has("replicas"), "monitor_urls": b.has("monitor_urls"), "credentials": broker.Credentials != nil, "tls": broker.TLS != nil,
+		} {
+			if given {
+				l.fail(b.at(name), name+" needs urls", "It is a setting for a NATS cluster. The embedded broker's own port has token and listen_tls.")
+			}
+		}
+	}
 }
 
 // readToken drops the line break that a token from file() ends in. It refuses an

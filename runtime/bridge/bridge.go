@@ -5,11 +5,11 @@ package bridge
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"iter"
 	"regexp"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -30,12 +30,11 @@ type Daemon interface {
 
 // Bridge is the Daemon of a gateway, which says what its methods do.
 type Bridge struct {
-	daemon      Daemon
-	subscribers atomic.Int64
+	daemon func() Daemon
 }
 
-// New returns a bridge to daemon.
-func New(daemon Daemon) *Bridge { return &Bridge{daemon: daemon} }
+// New returns a bridge to whichever daemon is current.
+func New(daemon func() Daemon) *Bridge { return &Bridge{daemon: daemon} }
 
 // Publish stores messages as a client sent them.
 func (b *Bridge) Publish(ctx context.Context, to string, messages []api.Message) ([]string, error) {
@@ -46,7 +45,7 @@ func (b *Bridge) Publish(ctx context.Context, to string, messages []api.Message)
 			return nil, api.Reject(err)
 		}
 	}
-	ids, err := b.daemon.Publish(ctx, model.Ref(to), outgoing)
+	ids, err := b.daemon().Publish(ctx, model.Ref(to), outgoing)
 	switch {
 	case errors.Is(err, control.ErrFull):
 		return nil, api.Unavailability(err, 0)
@@ -58,7 +57,7 @@ func (b *Bridge) Publish(ctx context.Context, to string, messages []api.Message)
 
 // Topics lists the subjects that can be subscribed to.
 func (b *Bridge) Topics() (subjects []string) {
-	for _, declared := range b.daemon.Destinations() {
+	for _, declared := range b.daemon().Destinations() {
 		if declared.Ref.Kind() == model.KindTopic {
 			subjects = append(subjects, string(declared.Ref))
 		}
@@ -73,11 +72,11 @@ func (b *Bridge) Subscribe(topic, group string) (func(context.Context, func([]ap
 	// A listener's subscription has at most one dot in its name.
 	name := "nats.group." + group
 	if group == "" {
-		name = fmt.Sprint("nats.client.", b.subscribers.Add(1))
+		name = "nats.client." + strings.ToLower(rand.Text()[:12])
 	} else if !groupName.MatchString(group) {
 		return nil, errors.New("a queue group's name is up to 80 letters, digits, '_', '-' and '.'")
 	}
-	run, err := b.daemon.Follow(model.Ref(topic), name)
+	run, err := b.daemon().Follow(model.Ref(topic), name)
 	if err != nil {
 		return nil, err
 	}

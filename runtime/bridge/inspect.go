@@ -48,16 +48,16 @@ func (c *Consumer) add(listener model.Ref, status control.OwnerStatus) {
 
 // Streams returns a stream for each destination, sorted by name.
 func (b *Bridge) Streams(ctx context.Context) ([]Stream, error) {
-	status, err := b.daemon.Status(ctx)
+	status, err := b.daemon().Status(ctx)
 	if err != nil {
 		return nil, err
 	}
 	listeners := map[model.Ref][]control.OwnerOutline{}
-	for _, owner := range b.daemon.Flows().Owners {
+	for _, owner := range b.daemon().Flows().Owners {
 		listeners[owner.From] = append(listeners[owner.From], owner)
 	}
 	var streams []Stream
-	for _, declared := range b.daemon.Destinations() {
+	for _, declared := range b.daemon().Destinations() {
 		stream := Stream{Destination: declared, Started: status.StartedAt}
 		if ref := declared.Ref; ref.Kind() == model.KindTopic {
 			stream.DestinationStatus = status.Topics[ref.Name()]
@@ -111,7 +111,7 @@ func (s *Stream) deepest() (name string) {
 // Oldest returns when a stream's oldest message that is not delayed was sent,
 // or zero if there is none.
 func (b *Bridge) Oldest(ctx context.Context, stream *Stream) (time.Time, error) {
-	return b.daemon.Oldest(ctx, stream.Ref, stream.deepest())
+	return b.daemon().Oldest(ctx, stream.Ref, stream.deepest())
 }
 
 // Messages yields a stream's messages, with the headers that a subscriber
@@ -119,7 +119,7 @@ func (b *Bridge) Oldest(ctx context.Context, stream *Stream) (time.Time, error) 
 func (b *Bridge) Messages(ctx context.Context, stream *Stream) iter.Seq2[api.Message, error] {
 	return func(yield func(api.Message, error) bool) {
 		browse := func(subscription string) bool {
-			for stored, err := range b.daemon.Browse(ctx, control.Filter{Of: stream.Ref, Subscription: subscription}) {
+			for stored, err := range b.daemon().Browse(ctx, control.Filter{Of: stream.Ref, Subscription: subscription}) {
 				if err == nil && stored.Subscription != subscription {
 					continue
 				}

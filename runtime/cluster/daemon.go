@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"io"
 	"iter"
 
@@ -21,17 +22,20 @@ var _ control.Daemon = (*Daemon)(nil)
 
 // Prepare is engine.Prepare for a new session. It waits for there to be a keeper.
 func (n *Node) Prepare(ctx context.Context, options engine.Options) (*Daemon, error) {
-	m, err := n.join(ctx)
-	if err != nil {
-		return nil, err
+	for {
+		m, err := n.join(ctx)
+		if err != nil {
+			return nil, err
+		}
+		options.Member = m
+		stop := context.AfterFunc(ctx, func() { m.store.Fail(context.Cause(ctx)) })
+		e, err := engine.Prepare(ctx, options)
+		if stop(); err == nil {
+			return &Daemon{Engine: e, member: m}, nil
+		} else if !errors.Is(m.store.Err(), control.ErrUnavailable) {
+			return nil, err
+		}
 	}
-	options.Member = m
-	defer context.AfterFunc(ctx, func() { m.store.Fail(context.Cause(ctx)) })()
-	e, err := engine.Prepare(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	return &Daemon{Engine: e, member: m}, nil
 }
 
 // Begin starts the owners that the keeper grants, now and later.

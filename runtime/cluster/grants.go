@@ -100,7 +100,7 @@ func (d duty) idlest(load map[*session]int) (idlest *session) {
 // have stopped, reassess gives them to the idlest.
 func balance(held []duty, load map[*session]int) {
 	for _, d := range held {
-		from, to := d.able[slices.IndexFunc(d.able, func(s *session) bool { return s.runs(d.Ref) && load[s] > 0 })], d.idlest(load)
+		from, to := d.able[slices.IndexFunc(d.able, func(s *session) bool { return s.runs(d.Ref) })], d.idlest(load)
 		if !d.Settled && to != nil && from.willing() && from.Grants[d.Ref].Done && load[from] > load[to]+1 {
 			from.set(d.Ref, false)
 			load[from], load[to] = load[from]-1, load[to]+1

@@ -160,6 +160,7 @@ func (k *keeper) serve(c *conn, h hello) error {
 	k.mu.Unlock()
 	_ = c.send(reply{})
 	k.busy.Done()
+	store.Nudge(k.review)
 	s.listen(c)
 	k.end(s)
 	return nil

@@ -46,6 +46,9 @@ func (d *Daemon) Tap(ctx context.Context, request control.Tap) iter.Seq2[control
 			case event := <-events:
 				more = yield(event, nil)
 			case <-starts: // A daemon has gone.
+			case <-d.Failed():
+				yield(control.TapEvent{}, d.Ready())
+				return
 			case <-ctx.Done():
 				return
 			}

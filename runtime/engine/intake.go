@@ -135,7 +135,7 @@ type inlet struct {
 	key   string
 }
 
-func (in inlet) Load(context.Context) ([]byte, error) { return in.store.Get(in.key), nil }
+func (in inlet) Load(context.Context) ([]byte, error) { return in.store.Get(in.key), in.store.Err() }
 
 func (in inlet) Save(_ context.Context, position []byte) error {
 	const largest = 8 << 20

@@ -20,7 +20,26 @@ func (e *Engine) Tap(ctx context.Context, request control.Tap) iter.Seq2[control
 	if err != nil {
 		return func(yield func(control.TapEvent, error) bool) { yield(control.TapEvent{}, err) }
 	}
-	return e.taps.Tap(ctx, request, e.redact)
+	return func(yield func(control.TapEvent, error) bool) {
+		// Once the store has failed, what happens does so in another engine.
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		go func() {
+			select {
+			case <-e.Failed():
+				cancel()
+			case <-ctx.Done():
+			}
+		}()
+		for event, err := range e.taps.Tap(ctx, request, e.redact) {
+			if !yield(event, err) {
+				return
+			}
+		}
+		if err := e.unavailable(); err != nil {
+			yield(control.TapEvent{}, err)
+		}
+	}
 }
 
 // showChains lets taps see an owner's chains.

@@ -17,7 +17,7 @@ func (s *Server) backup(c *call) error {
 	}
 	defer s.limitWriteOnClose(c)()
 	out := &download{call: c, server: s}
-	err := s.daemon.Backup(c.r.Context(), out)
+	err := s.daemon().Backup(c.r.Context(), out)
 	if err == nil || !out.begun {
 		return err
 	}

@@ -15,11 +15,11 @@ import (
 const closingGrace = 5 * time.Second
 
 func (s *Server) browse(c *call) error {
-	return stream(s, c, s.daemon.Browse(c.r.Context(), c.filter()), wire.NewStored)
+	return stream(s, c, s.daemon().Browse(c.r.Context(), c.filter()), wire.NewStored)
 }
 
 func (s *Server) deadLetters(c *call) error {
-	return stream(s, c, s.daemon.DeadLetters(c.r.Context(), c.filter()), wire.NewDeadLetter)
+	return stream(s, c, s.daemon().DeadLetters(c.r.Context(), c.filter()), wire.NewDeadLetter)
 }
 
 // stream answers with an item a line. An error before the first item is
@@ -69,7 +69,7 @@ func (s *Server) limitWriteOnClose(c *call) func() {
 // counted serves an operation that acts on a filter's messages.
 func counted(act func(control.Daemon, context.Context, control.Filter) (int, error)) func(*Server, *call) error {
 	return func(s *Server, c *call) error {
-		count, err := act(s.daemon, c.r.Context(), c.filter())
+		count, err := act(s.daemon(), c.r.Context(), c.filter())
 		if err != nil {
 			return err
 		}

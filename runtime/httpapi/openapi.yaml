@@ -261,7 +261,7 @@ components:
     lease: { name: lease, in: query, description: How long from now the messages are lent., schema: { type: string, default: 30s } }
   responses:
     Failure:
-      description: 400 invalid, 401 unauthorized, 403 forbidden, 404 not_found, 409 conflict, 413 too_large, 429 full, 500 internal, 503 stopping, not_ready or busy.
+      description: 400 invalid, 401 unauthorized, 403 forbidden, 404 not_found, 409 conflict, 413 too_large, 429 full, 500 internal, 503 stopping, not_ready, busy or unavailable.
       content:
         application/json: { schema: { $ref: "#/components/schemas/Failure" } }
   schemas:
@@ -269,7 +269,7 @@ components:
       type: object
       properties:
         error: &text { type: string }
-        code: { type: string, enum: [invalid, unauthorized, forbidden, not_found, conflict, too_large, full, internal, stopping, not_ready, busy] }
+        code: { type: string, enum: [invalid, unauthorized, forbidden, not_found, conflict, too_large, full, internal, stopping, not_ready, busy, unavailable] }
     Published:
       type: object
       properties:
@@ -434,6 +434,20 @@ components:
         plugins: { type: object, additionalProperties: { $ref: "#/components/schemas/PluginStatus" } }
         orphans: { type: array, items: { $ref: "#/components/schemas/Orphan" } }
         reload: { $ref: "#/components/schemas/Reload" }
+        cluster: { $ref: "#/components/schemas/Cluster" }
+    Cluster:
+      type: object
+      description: The daemons that share a store. With it, the status counts the events of them all.
+      properties:
+        daemons: { type: array, items: { $ref: "#/components/schemas/ClusterDaemon" } }
+        sync: { type: string, enum: [always, later, unknown], description: Whether the NATS servers sync a write before they acknowledge it. }
+    ClusterDaemon:
+      type: object
+      properties:
+        name: *text
+        keeper: { type: boolean, description: It keeps the store. }
+        self: { type: boolean, description: It gave this status. }
+        silent: { type: boolean, description: "It did not answer, so its events are not counted." }
     Reload:
       type: object
       description: How the last reload ended. With an error, the configuration before it is still in force.
@@ -471,6 +485,7 @@ components:
         dead_letters: *count
         last_error: *text
         suspect: { type: string, description: The id of the only message that keeps failing. }
+        daemons: { type: array, items: *text, description: Those of a cluster that run it. }
         next_firings: { type: array, items: *time, description: "When a running trigger is going to fire, soonest first." }
     PluginStatus:
       type: object

@@ -8,22 +8,22 @@ import (
 	"github.com/flowd/flowd/runtime/httpapi/wire"
 )
 
-func (s *Server) start(c *call) error { return c.done(s.daemon.Start(c.r.Context(), c.ref)) }
+func (s *Server) start(c *call) error { return c.done(s.daemon().Start(c.r.Context(), c.ref)) }
 
-func (s *Server) stop(c *call) error { return c.done(s.daemon.Stop(c.r.Context(), c.ref)) }
+func (s *Server) stop(c *call) error { return c.done(s.daemon().Stop(c.r.Context(), c.ref)) }
 
-func (s *Server) fire(c *call) error { return c.done(s.daemon.Fire(c.r.Context(), c.ref)) }
+func (s *Server) fire(c *call) error { return c.done(s.daemon().Fire(c.r.Context(), c.ref)) }
 
 func (s *Server) unsubscribe(c *call) error {
-	return c.done(s.daemon.Delete(c.r.Context(), string(c.ref)+"/"+c.r.PathValue("subscription")))
+	return c.done(s.daemon().Delete(c.r.Context(), string(c.ref)+"/"+c.r.PathValue("subscription")))
 }
 
 func (s *Server) deleteOrphan(c *call) error {
-	return c.done(s.daemon.Delete(c.r.Context(), c.r.PathValue("orphan")))
+	return c.done(s.daemon().Delete(c.r.Context(), c.r.PathValue("orphan")))
 }
 
 func (s *Server) reload(c *call) error {
-	changes, err := s.daemon.Reload(c.r.Context())
+	changes, err := s.daemon().Reload(c.r.Context())
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (s *Server) reload(c *call) error {
 }
 
 func (s *Server) status(c *call) error {
-	status, err := s.daemon.Status(c.r.Context())
+	status, err := s.daemon().Status(c.r.Context())
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func (s *Server) publish(c *call) error {
 	} else if err != nil {
 		return err
 	}
-	ids, err := s.daemon.Publish(c.r.Context(), c.ref, []control.Outgoing{message})
+	ids, err := s.daemon().Publish(c.r.Context(), c.ref, []control.Outgoing{message})
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (s *Server) publishLines(c *call, template control.Outgoing) error {
 	if err != nil {
 		return err
 	}
-	ids, err := s.daemon.Publish(c.r.Context(), c.ref, messages)
+	ids, err := s.daemon().Publish(c.r.Context(), c.ref, messages)
 	if err != nil {
 		return err
 	}

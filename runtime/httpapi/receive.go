@@ -25,7 +25,7 @@ func (s *Server) receive(c *call) error {
 	ctx, cancel := context.WithCancel(c.r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.closing, cancel)()
-	deliveries, err := s.daemon.Receive(ctx, control.Receive{
+	deliveries, err := s.daemon().Receive(ctx, control.Receive{
 		From: c.ref, Subscription: c.r.PathValue("subscription"), Selector: c.query.Get("selector"),
 		Max: int(most), Wait: wait, Lease: lease,
 	})
@@ -45,21 +45,21 @@ func (s *Server) receive(c *call) error {
 	gone := c.r.Context().Err() != nil || c.begin(http.StatusOK, "application/json").Encode(received) != nil
 	if gone && len(receipts) > 0 {
 		// Should this fail, the messages come back when their lease ends.
-		_ = s.daemon.Nack(context.WithoutCancel(ctx), receipts)
+		_ = s.daemon().Nack(context.WithoutCancel(ctx), receipts)
 	}
 	return nil
 }
 
-func (s *Server) ack(c *call) error { return c.settle(s.daemon.Ack) }
+func (s *Server) ack(c *call) error { return c.settle(s.daemon().Ack) }
 
-func (s *Server) nack(c *call) error { return c.settle(s.daemon.Nack) }
+func (s *Server) nack(c *call) error { return c.settle(s.daemon().Nack) }
 
 func (s *Server) extend(c *call) error {
 	lease, err := c.lease()
 	if err != nil {
 		return err
 	}
-	return c.settle(func(ctx context.Context, receipts []string) error { return s.daemon.Extend(ctx, receipts, lease) })
+	return c.settle(func(ctx context.Context, receipts []string) error { return s.daemon().Extend(ctx, receipts, lease) })
 }
 
 // settle applies an operation to the receipt in the path, or to those in the body.

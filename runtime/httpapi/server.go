@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -56,7 +57,7 @@ type Server struct {
 	listener  *httplimit.Gate
 	bodies    httplimit.Bodies
 	http      *http.Server
-	daemon    control.Daemon
+	current   atomic.Pointer[control.Daemon]
 	readiness func() error
 	recorder  history.Recorder
 	serving   sync.WaitGroup
@@ -130,10 +131,18 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // Serve starts answering requests, and returns at once. Call it at most once.
 func (s *Server) Serve(daemon control.Daemon) {
-	s.daemon, s.readiness = daemon, daemon.Ready
-	s.serving.Go(func() { s.recorder.Run(s.closing, daemon.Status) })
+	s.Replace(daemon)
+	s.readiness = func() error { return s.daemon().Ready() }
+	s.serving.Go(func() {
+		s.recorder.Run(s.closing, func(ctx context.Context) (control.Status, error) { return s.daemon().Status(ctx) })
+	})
 	s.accept()
 }
+
+// Replace has another daemon answer the requests that come from now on.
+func (s *Server) Replace(daemon control.Daemon) { s.current.Store(&daemon) }
+
+func (s *Server) daemon() control.Daemon { return *s.current.Load() }
 
 func (s *Server) accept() {
 	s.serving.Go(func() {

@@ -21,7 +21,7 @@ func (s *Server) tap(c *call) (err error) {
 	defer context.AfterFunc(s.closing, cancel)()
 	// Else nginx would keep the lines back until it has many.
 	c.w.Header().Set("X-Accel-Buffering", "no")
-	events := s.daemon.Tap(ctx, control.Tap{Target: c.ref, Selector: c.query.Get("selector"), Rate: int(rate)})
+	events := s.daemon().Tap(ctx, control.Tap{Target: c.ref, Selector: c.query.Get("selector"), Rate: int(rate)})
 	return stream(s, c, func(yield func(control.TapEvent, error) bool) {
 		for event, err := range events {
 			if !yield(event, err) || http.NewResponseController(c.w).Flush() != nil {
@@ -32,6 +32,6 @@ func (s *Server) tap(c *call) (err error) {
 	}, wire.NewTapEvent)
 }
 
-func (s *Server) flows(c *call) error { return c.answer(http.StatusOK, s.daemon.Flows()) }
+func (s *Server) flows(c *call) error { return c.answer(http.StatusOK, s.daemon().Flows()) }
 
 func (s *Server) history(c *call) error { return c.answer(http.StatusOK, s.recorder.History()) }

@@ -88,14 +88,6 @@ type Daemon struct {
 	Tracing         *Tracing          `json:"tracing" doc:"Records OpenTelemetry traces, and sends them to a collector."`
 }
 
-// Broker is the broker block.
-type Broker struct {
-	Listen string `json:"listen" doc:"An address on which NATS clients can publish, subscribe and inspect. Any but a loopback address needs token."`
-	Token  string `json:"token" flowd:"secret" doc:"The token that NATS clients must give."`
-	// ListenTLS is nil for plain TCP.
-	ListenTLS *tlsconfig.Server `json:"listen_tls" doc:"Makes NATS clients connect with TLS."`
-}
-
 // Destination is a queue or topic block.
 type Destination struct {
 	Ref Ref      `json:"-"`
