@@ -83,6 +83,8 @@ func (b *shared) Open(ctx context.Context, name string, volatile bool) (broker.S
 	s := b.open[name]
 	b.mu.Unlock()
 	if s != nil {
+		start, end := s.index.bounds()
+		s.first, s.last = start.record, end.record-1
 		return s, nil
 	}
 	if volatile {

@@ -26,7 +26,9 @@ func newFleet(t *testing.T) *fleet {
 	return &fleet{t, rig.Broker(nats.URLs(), fmt.Sprintf("monitor_urls = [%q]", nats.Servers[0].Monitor))}
 }
 
-func (f *fleet) start(flow string) *rig.Daemon { return rig.NewSite(f.t, f.broker+flow).Start() }
+func (f *fleet) start(flow string, args ...string) *rig.Daemon {
+	return rig.NewSite(f.t, f.broker+flow).Start(args...)
+}
 
 func nameOf(d *rig.Daemon) string { return d.AwaitLog(`connected to NATS.* daemon=(\S+)`) }
 
@@ -198,10 +200,11 @@ listener "kept" {
 func TestClusterOutlivesItsKeeper(t *testing.T) {
 	t.Parallel()
 	flow := `
+variable "door" { default = "127.0.0.1:0" }
 queue "in" {}
 queue "out" {}
 source "http" "door" {
-  listen = "127.0.0.1:0"
+  listen = var.door
   handler "send" { to = queue.in }
 }
 listener "move" {
@@ -214,7 +217,9 @@ listener "move" {
   }
 }`
 	f := newFleet(t)
-	a, b := f.start(flow), f.start(flow)
+	address, err := servers.FreeAddress()
+	rig.Must(t, err)
+	a, b := f.start(flow), f.start(flow, "--var", "door="+address)
 	door := "http://" + b.Address("source.door")
 	b.Send("queue.in", numbered(0, 500)...)
 	// It is paused, and wakes up when the other has taken over.
