@@ -22,6 +22,7 @@ type Sharing struct {
 	// Confirm returns nil if the lease is this daemon's at some moment after the call.
 	Confirm func(ctx context.Context) error
 	Room    func() error
+	Space   func() broker.Space
 }
 
 // shared is a broker.Broker on such servers.
@@ -29,6 +30,7 @@ type shared struct {
 	*Broker
 	replicas int
 	confirm  func(ctx context.Context) error
+	space    func() broker.Space
 	mu       sync.Mutex
 	open     map[string]*stream
 }
@@ -41,7 +43,7 @@ func Share(ctx context.Context, connections Connections, sharing Sharing) (broke
 		return nil, err
 	}
 	base.names, base.subjects = namePrefix(sharing.Namespace), "flowd."+sharing.Namespace+".store."
-	b := &shared{Broker: base, replicas: sharing.Replicas, confirm: sharing.Confirm, open: map[string]*stream{}}
+	b := &shared{Broker: base, replicas: sharing.Replicas, confirm: sharing.Confirm, space: sharing.Space, open: map[string]*stream{}}
 	names, err := b.Streams(ctx)
 	if err != nil {
 		return nil, err
@@ -69,6 +71,9 @@ func namePrefix(namespace string) string {
 	}
 	return namespace + ":"
 }
+
+// Space implements broker.Gauge.
+func (b *shared) Space() broker.Space { return b.space() }
 
 func (b *shared) Streams(ctx context.Context) (names []string, err error) {
 	err = Insist(ctx, func(ctx context.Context) (err error) {

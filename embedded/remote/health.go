@@ -5,23 +5,46 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/flowd/flowd/runtime/broker"
 )
 
 // health is what the servers last said of themselves.
 type health struct {
-	full  atomic.Pointer[error]
-	syncs atomic.Pointer[map[string]bool]
+	fullest atomic.Pointer[storage]
+	syncs   atomic.Pointer[map[string]bool]
 }
 
+// storage is how much of a limit on JetStream's files is used.
+type storage struct {
+	whose       string
+	used, limit int64
+}
+
+// spare is what is left before new work is refused. The servers are asked only
+// once a second, so much is kept back.
+func (s *storage) spare() int64 { return s.limit - s.used - s.reserve() }
+
+func (s *storage) reserve() int64 { return min(s.limit/4, 1<<30) }
+
 func (h *health) room() error {
-	if full := h.full.Load(); full != nil {
-		return *full
+	if s := h.fullest.Load(); s != nil && s.spare() < 0 {
+		return fmt.Errorf("the storage of %s is nearly full, with %d of %d MiB used", s.whose, s.used>>20, s.limit>>20)
 	}
 	return nil
+}
+
+func (h *health) space() broker.Space {
+	s := h.fullest.Load()
+	if s == nil {
+		return broker.Space{Free: math.MaxInt64}
+	}
+	return broker.Space{Free: s.spare() + s.reserve()*7/8, Tight: s.spare() < -s.reserve()/2}
 }
 
 // Syncs implements broker.Fleet. It knows of the servers in MonitorURLs.
@@ -32,24 +55,18 @@ func (c *Cluster) Syncs() map[string]bool {
 	return nil
 }
 
-// storage is how much of a limit on JetStream's files is used.
-type storage struct {
-	whose       string
-	used, limit int64
-}
-
 // keepAsking looks at the limits, since a write past one stops the store.
 func (c *Cluster) keepAsking() {
 	monitor := &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{TLSClientConfig: c.options.TLS.Clone()}}
 	defer monitor.CloseIdleConnections()
 	for {
-		var full error
+		var fullest *storage
 		for _, s := range append(c.askAccount(), c.askServers(monitor)...) {
-			if s.limit > 0 && s.limit-s.used < min(s.limit/4, 1<<30) {
-				full = fmt.Errorf("the storage of %s is nearly full, with %d of %d MiB used", s.whose, s.used>>20, s.limit>>20)
+			if s.limit > 0 && (fullest == nil || s.spare() < fullest.spare()) {
+				fullest = &s
 			}
 		}
-		c.health.full.Store(&full)
+		c.health.fullest.Store(fullest)
 		select {
 		case <-time.After(time.Second):
 		case <-c.ctx.Done():
@@ -65,11 +82,10 @@ func (c *Cluster) askAccount() []storage {
 	if err != nil {
 		return nil
 	}
+	// The use counts every replica. So does an account's limit, but not a tier's.
 	tier, tiered := info.Tiers[fmt.Sprint("R", c.options.Replicas)]
-	if !tiered {
-		// Such a limit counts each message once, and the use counts every replica.
+	if tier.Limits.MaxStore *= int64(c.options.Replicas); !tiered {
 		tier = info.Tier
-		tier.Limits.MaxStore *= int64(c.options.Replicas)
 	}
 	return []storage{{"the NATS account", int64(tier.Store), tier.Limits.MaxStore}}
 }

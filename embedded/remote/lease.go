@@ -150,7 +150,7 @@ func (t *term) Open(ctx context.Context) (broker.Broker, error) {
 func (t *term) fence(ctx context.Context) (broker.Broker, error) {
 	c := t.cluster
 	return jetstream.Share(ctx, c.connections, jetstream.Sharing{
-		Namespace: c.options.Namespace, Replicas: c.options.Replicas, Confirm: t.confirm, Room: c.health.room,
+		Namespace: c.options.Namespace, Replicas: c.options.Replicas, Confirm: t.confirm, Room: c.health.room, Space: c.health.space,
 	})
 }
 

@@ -1,7 +1,6 @@
 package server
 
 import (
-
 	"crypto/rand"
 	"errors"
 	"fmt"

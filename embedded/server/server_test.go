@@ -41,7 +41,7 @@ func refused(t *testing.T, dir, why string) {
 }
 
 func TestConformance(t *testing.T) {
-	brokertest.Run(t, func(t *testing.T) func() broker.Broker {
+	setUp := func(t *testing.T) func() broker.Broker {
 		dir := t.TempDir()
 		var running *server.Server
 		t.Cleanup(func() { must(t, running.Close()) })
@@ -54,7 +54,9 @@ func TestConformance(t *testing.T) {
 			running = next
 			return running
 		}
-	})
+	}
+	brokertest.Run(t, setUp)
+	brokertest.Volatile(t, setUp)
 }
 
 func TestTheFolderIsPrivateAndLocked(t *testing.T) {

@@ -30,7 +30,6 @@ func Run(t *testing.T, setUp func(*testing.T) (start func() broker.Broker)) {
 		"serves readers beside a writer":      servesReaders,
 		"trims only what it is told to":       trims,
 		"keeps streams apart, by their names": keepsNames,
-		"forgets volatile streams":            forgetsVolatile,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -319,7 +318,10 @@ func keepsNames(t *trial) {
 	}
 }
 
-func forgetsVolatile(t *trial) {
+// Volatile is the part of the suite for a broker that has volatile streams.
+func Volatile(test *testing.T, setUp func(*testing.T) (start func() broker.Broker)) {
+	start := setUp(test)
+	t := &trial{T: test, start: start, broker: start()}
 	stream, err := t.broker.Open(t.Context(), name, true)
 	t.must(err)
 	t.add(stream, 1, 5, 1, true)

@@ -9,11 +9,13 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	brokertest.Run(t, func(*testing.T) func() broker.Broker {
+	setUp := func(*testing.T) func() broker.Broker {
 		b := memory.New()
 		return func() broker.Broker {
 			b = b.Restarted()
 			return b
 		}
-	})
+	}
+	brokertest.Run(t, setUp)
+	brokertest.Volatile(t, setUp)
 }

@@ -11,7 +11,10 @@
  * @property {Record<string, PluginStatus>} plugins
  * @property {{name: string, messages: number}[] | null} orphans
  * @property {{at: string, error?: string}} [reload]
+ * @property {{daemons: ClusterDaemon[], sync: string}} [cluster]
  */
+
+/** @typedef {{name: string, keeper: boolean, self: boolean, silent?: boolean}} ClusterDaemon */
 
 /**
  * @typedef {object} DestinationStatus
@@ -38,6 +41,7 @@
  * @property {string} [last_error]
  * @property {string} [suspect]
  * @property {string[]} [next_firings]
+ * @property {string[]} [daemons]
  */
 
 /** @typedef {{pids: number[] | null, restarts: number, calls: number, latency_ms: number, last_error?: string}} PluginStatus */

@@ -96,6 +96,23 @@ const orphanColumns = [
   { title: "To remove it", look: "fill", cell: ({ name }) => h("code", null, `flowd delete ${name}`) },
 ];
 
+/**
+ * @param {string} daemon
+ * @returns {string[]} the owners that no other daemon runs
+ */
+const runsAlone = (daemon) =>
+  owners()
+    .filter(({ owner }) => owner?.daemons?.length === 1 && owner.daemons[0] === daemon)
+    .map(({ ref }) => ref);
+
+/** @type {Column<import("../types.js").ClusterDaemon>[]} */
+const daemonColumns = [
+  { title: "Name", cell: ({ name, self }) => (self ? `${name} (this one)` : name) },
+  { title: "Role", cell: ({ keeper }) => (keeper ? "keeper" : "member") },
+  { title: "State", cell: ({ silent }) => badge(silent ? "down" : "running") },
+  { title: "Runs alone", look: "fill", cell: ({ name }) => runsAlone(name).join(", ") },
+];
+
 /** @type {import("../route.js").View} */
 export const statusView = () => () => {
   const [words, troubled] = [param("q"), param("trouble")];
@@ -111,6 +128,12 @@ export const statusView = () => () => {
       "Plugins",
       pluginColumns,
       plugins.filter((plugin) => named(plugin) && !(troubled && plugin.pids?.length)),
+      ({ name }) => name,
+    ),
+    table(
+      `Daemons (NATS syncs: ${live.status?.cluster?.sync})`,
+      daemonColumns,
+      (live.status?.cluster?.daemons ?? []).filter((daemon) => named(daemon) && (!troubled || daemon.silent)),
       ({ name }) => name,
     ),
     table("Orphans", orphanColumns, (live.status?.orphans ?? []).filter(named), ({ name }) => name),
