@@ -106,11 +106,14 @@ func (m *member) note(grants map[model.Ref]grant) {
 	}
 }
 
-// Granted implements engine.Member.
-func (m *member) Granted(owner model.Ref) bool {
+// Grant implements engine.Member.
+func (m *member) Grant(owner model.Ref) uint64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.grants[owner].On
+	if g := m.grants[owner]; g.On {
+		return g.Serial
+	}
+	return 0
 }
 
 type declareOp struct {

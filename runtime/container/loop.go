@@ -222,12 +222,10 @@ func (l *loop) schedule(now time.Time) {
 // probe tries one message. Probes take turns between those that have waited
 // and the others, so that no one message can keep the outage going.
 func (l *loop) probe() {
-	if len(l.ready) == 0 && l.ask(min(1, l.room())) {
-		select {
-		case claims := <-l.feed.Consumer.Deliveries():
-			l.delivered(claims)
-		default:
-		}
+	if len(l.ready) == 0 && len(l.waited) > 0 && l.outage.probes%2 == 1 && l.takes(l.room()) {
+		l.withdraw()
+		claims, _ := l.feed.Consumer.Take(l.stopping, 1, 0) // It fails only when the loop is to stop.
+		l.delivered(claims)
 	}
 	queue := &l.ready
 	if len(l.ready) == 0 || len(l.waited) > 0 && l.outage.probes%2 == 0 {
@@ -241,13 +239,14 @@ func (l *loop) probe() {
 	}
 }
 
-// ask asks the subscription for up to n messages, and says whether it is asked.
-func (l *loop) ask(n int) bool {
-	if l.feed.Consumer != nil && !l.asked && n > 0 && !l.order.full() {
+func (l *loop) takes(n int) bool { return l.feed.Consumer != nil && n > 0 && !l.order.full() }
+
+// ask asks the subscription for up to n messages.
+func (l *loop) ask(n int) {
+	if !l.asked && l.takes(n) {
 		l.feed.Consumer.Want(n)
 		l.asked = true
 	}
-	return l.asked
 }
 
 // withdraw leaves the subscription's messages to its other consumers. Those of

@@ -20,8 +20,9 @@ type Member interface {
 	// Declare tells the keeper of a configuration, and gives back the grants for
 	// the stopped owners.
 	Declare(ctx context.Context, outline Outline, stopped []model.Ref) error
-	// Granted says whether the daemon is to run the owner.
-	Granted(owner model.Ref) bool
+	// Grant returns 0 unless the daemon is to run the owner, and another number
+	// each time that it is told to.
+	Grant(owner model.Ref) uint64
 	// Resign gives back a grant, and asks for no more.
 	Resign(owner model.Ref)
 	// Due is delays.Lanes.Run for an owner's retries.
@@ -40,7 +41,7 @@ func (e *Engine) Comply(refs []model.Ref, done func(model.Ref, error)) {
 	for _, ref := range refs {
 		if own := r.byRef[ref]; own == nil {
 			done(ref, nil)
-		} else if e.options.Member.Granted(ref) {
+		} else if e.options.Member.Grant(ref) > 0 {
 			starting = append(starting, own)
 		} else {
 			go func() { done(ref, own.comply()) }()
@@ -57,14 +58,16 @@ func (o *owner) comply() error {
 	e := o.engine
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	switch {
-	case !e.options.Member.Granted(o.Ref):
+	switch grant := e.options.Member.Grant(o.Ref); {
+	case grant == 0:
 		if o.halt(); o.intake != nil && !o.leaving.Load() {
 			return o.intake.close()
 		}
 	case e.stopping() && !o.running:
 		e.options.Member.Resign(o.Ref)
+	case o.running && o.grant == grant: // If it has finished, it is not to run again.
 	case !e.stopping() && !o.leaving.Load():
+		o.grant = grant
 		err := o.launch()
 		if err != nil && e.store.Err() == nil {
 			cause := e.redact(err.Error())

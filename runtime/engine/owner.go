@@ -50,6 +50,8 @@ type owner struct {
 	mu      sync.Mutex
 	running bool
 	feed    container.Feed
+	// grant is the one under which a member last started it.
+	grant uint64
 
 	// These are a stand-in's.
 	standing    atomic.Int32

@@ -79,6 +79,12 @@ source "http" "ask" {
   handler "request" { to = queue.questions }
   handler "reply" {}
 }
+trigger "timer" "once" {
+  every = "1ms"
+  count = 1
+  handler "send" { to = queue.ticks }
+}
+queue "ticks" {}
 trigger "cron" "tick" {
   schedule = "0 0 1 1 *"
   handler "set" { text = "tick" }
@@ -89,8 +95,8 @@ trigger "cron" "tick" {
 	a, b, c := all[0], all[1], all[2]
 
 	status := c.Await("the leases to spread", func(s control.Status) bool {
-		holders := slices.Concat(s.Listeners["keyed.a"].Daemons, s.Listeners["keyed.b"].Daemons, s.Listeners["keyed.c"].Daemons, s.Triggers["tick"].Daemons)
-		return len(holders) == 4 && len(slices.Compact(slices.Sorted(slices.Values(holders)))) == 3 && s.Cluster.Sync == control.SyncAlways
+		holders := slices.Concat(s.Triggers["once"].Daemons, s.Listeners["keyed.a"].Daemons, s.Listeners["keyed.b"].Daemons, s.Listeners["keyed.c"].Daemons, s.Triggers["tick"].Daemons)
+		return len(holders) == 5 && len(slices.Compact(slices.Sorted(slices.Values(holders)))) == 3 && s.Cluster.Sync == control.SyncAlways
 	})
 	if keeperOf(status) != nameOf(a) || len(status.Listeners["work"].Daemons) != 3 {
 		t.Fatalf("the status is %+v, %+v", status.Cluster, status.Listeners)
@@ -115,6 +121,10 @@ trigger "cron" "tick" {
 	b.Run("fire", "trigger.tick")
 	a.Await("the replays and the firing", func(s control.Status) bool { return s.Queues["done"].Depth == 3 })
 	sameSet(t, b.Drain("queue.done"), append(numbered(0, 2), "tick"))
+
+	if ticks := b.Drain("queue.ticks"); len(ticks) != 1 {
+		t.Fatalf("a timer with a count of 1 ticked %q", ticks)
+	}
 
 	// A stop holds for all daemons, and outlasts the keeper that was told.
 	b.Run("stop", "listener.work")

@@ -233,7 +233,7 @@ listener "ask_again" {
 
 func TestProbesRotatePastAMessageWhoseOwnDependencyIsAway(t *testing.T) {
 	t.Parallel()
-	for _, settings := range []string{"concurrency = 2", "order_by = body.n"} {
+	for _, settings := range []string{"concurrency = 2", "order_by = body.n", "concurrency = 2 # on a cluster"} {
 		t.Run(settings, func(t *testing.T) {
 			var back atomic.Bool
 			a := newApp(t, func(body string) int {
@@ -243,6 +243,11 @@ func TestProbesRotatePastAMessageWhoseOwnDependencyIsAway(t *testing.T) {
 				return http.StatusOK
 			})
 			d := pushing(t, a.URL, settings)
+			if strings.HasSuffix(settings, "cluster") {
+				d.Stop()
+				d.Write("broker.hcl", newFleet(t).broker)
+				d = d.Start()
+			}
 			d.Send("queue.in", numbered(0, 12)...)
 			d.Await("the others to pass", func(s control.Status) bool { return s.Queues["in"].Depth == 2 && s.Listeners["push"].Failures > 10 })
 			back.Store(true)

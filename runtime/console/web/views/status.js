@@ -9,7 +9,7 @@ import { href, param } from "../route.js";
 import { badge, blockFilter, blockLink, deadLink, empty, figure, table } from "../widgets.js";
 
 /** @import { Block } from "../live.js" */
-/** @import { PluginStatus } from "../types.js" */
+/** @import { ClusterDaemon, PluginStatus } from "../types.js" */
 /** @import { Column } from "../widgets.js" */
 
 /**
@@ -105,7 +105,7 @@ const runsAlone = (daemon) =>
     .filter(({ owner }) => owner?.daemons?.length === 1 && owner.daemons[0] === daemon)
     .map(({ ref }) => ref);
 
-/** @type {Column<import("../types.js").ClusterDaemon>[]} */
+/** @type {Column<ClusterDaemon>[]} */
 const daemonColumns = [
   { title: "Name", cell: ({ name, self }) => (self ? `${name} (this one)` : name) },
   { title: "Role", cell: ({ keeper }) => (keeper ? "keeper" : "member") },
