@@ -1,8 +1,11 @@
 package filesource
 
 import (
+	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"slices"
@@ -360,5 +363,30 @@ func TestTailingLosesAndRepeatsNothing(t *testing.T) {
 		}
 		s.settle()
 		s.has(want...)
+	}
+}
+
+func TestReadsTheRestOfAFileThatWasCompressed(t *testing.T) {
+	for _, truncated := range []bool{false, true} {
+		b := newBench(t, "app.log")
+		archive := func(name, text string) {
+			var packed strings.Builder
+			w := gzip.NewWriter(&packed)
+			_, err := io.WriteString(w, text)
+			b.must(errors.Join(err, w.Close()))
+			b.write(name, packed.String())
+		}
+		b.write("app.log", "one\n")
+		b.drain()
+		archive("app.log.2.gz", "long ago\n")
+		archive("app.log.1.gz", "one\ntwo\nthree")
+		if b.write("next", "four\n"); truncated {
+			b.write("app.log", "four\n")
+		} else {
+			b.rename("next", "app.log")
+		}
+		b.drain()
+		b.drain()
+		b.expect("one", "two", "three", "four")
 	}
 }

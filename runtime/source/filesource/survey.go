@@ -176,8 +176,8 @@ func (r *run) locate(file *tracked, folders folderCache) {
 	}
 }
 
-// trace looks for a file that no pattern matches: through its handle, or by
-// its inode in the folder where it was.
+// trace looks for a file that no pattern matches: through its handle, by its
+// inode in the folder where it was, or in an archive there.
 func (r *run) trace(file *tracked, folders folderCache) *sighting {
 	if file.file != nil {
 		if info, err := statFile(file.file); err == nil {
@@ -186,6 +186,9 @@ func (r *run) trace(file *tracked, folders folderCache) *sighting {
 	}
 	beside := folders.beside(file.Path)
 	if seen := beside.byInode[file.Identity.Inode]; seen != nil {
+		return seen
+	}
+	if seen := r.moveToArchive(file, folders); seen != nil {
 		return seen
 	}
 	switch {
@@ -236,6 +239,11 @@ func (r *run) vouch(ctx context.Context, file *tracked, folders folderCache) err
 	r.release(file)
 	seen.claimed = false
 	if !reborn && r.follows() && r.moveToCopy(file, folders) {
+		return nil
+	}
+	if rest := r.moveToArchive(file, folders); rest != nil {
+		rest.claimed, r.dirty = true, true
+		file.Identity, file.seen, file.vouched = rest.identity, r.sight(rest), rest.stamp
 		return nil
 	}
 	if r.forget(file); !r.follows() {
