@@ -54,7 +54,7 @@ func printStatus(w io.Writer, status control.Status) error {
 		p := status.Plugins[name]
 		pids := cmp.Or(strings.Trim(fmt.Sprint(p.PIDs), "[]"), "down")
 		page.plugins = append(page.plugins, []any{name, pids, p.Restarts, p.Calls, fmt.Sprintf("%.2f ms", p.LatencyMillis)})
-		page.note("plugin."+name, "last error: ", p.LastError)
+		page.note("plugin."+name, lastErrorAt(p.LastErrorAt), p.LastError)
 	}
 	page.addCluster(status)
 	if reload := status.Reload; reload != nil && reload.Error != "" {
@@ -141,7 +141,7 @@ func (p *statusPage) addOwners(kind string, all map[string]control.OwnerStatus) 
 		if len(o.NextFirings) > 0 {
 			p.note(string(ref), "next firing: ", o.NextFirings[0].Local().Format(time.DateTime+" MST"))
 		}
-		p.note(string(ref), "last error: ", o.LastError)
+		p.note(string(ref), lastErrorAt(o.LastErrorAt), o.LastError)
 		p.note(string(ref), "only this message keeps failing: ", o.Suspect)
 	}
 }
@@ -150,4 +150,8 @@ func (p *statusPage) note(about, label, text string) {
 	if text != "" {
 		p.notes = append(p.notes, []any{about, label + text})
 	}
+}
+
+func lastErrorAt(at time.Time) string {
+	return "last error, at " + at.Local().Format(time.DateTime) + ": "
 }

@@ -3,6 +3,7 @@ package expr
 import (
 	"errors"
 	"strings"
+	"sync/atomic"
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/model"
@@ -13,7 +14,11 @@ type bound struct {
 	root    *node
 	program *Program
 	setting
+	moved atomic.Pointer[model.Expr]
 }
+
+// Follow implements model.Expr.
+func (b *bound) Follow(next model.Expr) { b.moved.Store(&next) }
 
 // Eval implements model.Expr.
 func (b *bound) Eval(scope *model.Scope) (api.Arg, error) {
@@ -24,7 +29,9 @@ func (b *bound) Eval(scope *model.Scope) (api.Arg, error) {
 		// The error may refer to the frame's memory, so it is worded now.
 		arg, err = nil, errors.New(err.Error())
 	}
-	f.release()
+	if f.release(); err != nil && b.moved.Load() != nil {
+		return (*b.moved.Load()).Eval(scope)
+	}
 	return arg, err
 }
 

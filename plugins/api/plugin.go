@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // Offer is everything that one plugin provides.
 type Offer struct {
 	// Config describes the plugin's own `config { }` block.
@@ -15,6 +17,7 @@ type PluginStatus struct {
 	Restarts int64 `json:"restarts"`
 	Calls    int64 `json:"calls"`
 	// LatencyMillis is the recent mean time of a call.
-	LatencyMillis float64 `json:"latency_ms"`
-	LastError     string  `json:"last_error,omitempty"`
+	LatencyMillis float64   `json:"latency_ms"`
+	LastError     string    `json:"last_error,omitempty"`
+	LastErrorAt   time.Time `json:"last_error_at,omitzero"`
 }

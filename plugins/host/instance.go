@@ -85,7 +85,7 @@ func (in *instance) supervise(proc *process) {
 			return
 		}
 		delay = min(max(2*delay, p.timing.firstDelay), p.timing.maxDelay)
-		p.record(func(status *api.PluginStatus) { status.LastError = err.Error() })
+		p.record(func(status *api.PluginStatus) { status.LastError, status.LastErrorAt = err.Error(), time.Now() })
 		p.log.Error("the plugin is down, and will be restarted", "error", err, "delay", delay)
 		select {
 		case <-time.After(delay):

@@ -131,7 +131,7 @@ type builder struct {
 func (b *builder) build(ctx context.Context, handlers []*model.Handler) ([]*node, error) {
 	nodes := make([]*node, len(handlers))
 	for i, handler := range handlers {
-		n := &node{Handler: handler, Site: &Site{Name: handler.Name, Position: handler.Pos.String()}}
+		n := &node{Handler: handler, Site: &Site{Name: handler.Name, Where: handler.Where}}
 		if n.Site.Name == "" {
 			n.Site.Name = handler.Type
 		}

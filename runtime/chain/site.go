@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/flowd/flowd/runtime/model"
 )
 
 // Site is a handler as failures name it. It also keeps the evidence that tells
 // a bad message from a dependency that is away.
 type Site struct {
-	Name     string
-	Position string
+	Name  string
+	Where func() model.Position
 
 	// success is when the latest call that succeeded began, in Unix
 	// nanoseconds. One that began earlier than a failure proves nothing.
@@ -23,7 +25,10 @@ type Site struct {
 // Closed says that the handler's chain has been closed.
 func (s *Site) Closed() bool { return s.closed.Load() }
 
-func (s *Site) String() string { return fmt.Sprintf("handler %q at %s", s.Name, s.Position) }
+// Position returns its file and line.
+func (s *Site) Position() string { return s.Where().String() }
+
+func (s *Site) String() string { return fmt.Sprintf("handler %q at %s", s.Name, s.Where()) }
 
 func (s *Site) succeeded(started time.Time) {
 	for at := started.UnixNano(); ; {

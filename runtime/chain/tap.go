@@ -134,7 +134,7 @@ func (n *node) note(s *sighting, took time.Duration) {
 		err = x.Whole().Err
 	}
 	collected := s.runs && err == nil && n.traits&Collects != 0
-	step := control.Step{Handler: n.Site.Name, Position: n.Site.Position, Depth: tapping.depth, Outcome: x.outcome(err, collected), Parts: len(x.parts)}
+	step := control.Step{Handler: n.Site.Name, Position: n.Site.Position(), Depth: tapping.depth, Outcome: x.outcome(err, collected), Parts: len(x.parts)}
 	if tapping.collected = tapping.collected || collected; s.runs {
 		step.Took = took
 	} else if err == nil {

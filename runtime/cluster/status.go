@@ -132,8 +132,8 @@ func addWork(total, part map[string]control.OwnerStatus, daemon string) {
 		}
 		o.Processed, o.Failures, o.DeadLettered = o.Processed+work.Processed, o.Failures+work.Failures, o.DeadLettered+work.DeadLettered
 		o.Workers, o.InFlight, o.Suspect = o.Workers+work.Workers, o.InFlight+work.InFlight, cmp.Or(o.Suspect, work.Suspect)
-		if o.LastError == "" || work.LastError != "" && work.State != control.OwnerStopped {
-			o.LastError = work.LastError
+		if work.LastErrorAt.After(o.LastErrorAt) {
+			o.LastError, o.LastErrorAt = work.LastError, work.LastErrorAt
 		}
 		if work.State != control.OwnerStopped {
 			o.Daemons, o.Armed, o.NextFirings = append(o.Daemons, daemon), work.Armed, work.NextFirings

@@ -114,6 +114,7 @@ func (c *Container) runForCaller(ctx context.Context, handlers *chain.Chain, b *
 					return outcomes[:i]
 				}
 				outcomes[i].Err = c.handleError(ctx, b.batch[i:i+1], messages[i])
+				outcomes[i].Logged = outcomes[i].Err != nil
 			}
 			c.memory.hold(x)
 			outcomes[i].Replies, outcomes[i].Close, b.parcels = x.Replies, x.Close, append(b.parcels, destination.Parcel{Sends: x.Sends})
@@ -137,7 +138,11 @@ func (c *Container) handleError(ctx context.Context, one []*chain.Exchange, orig
 	x := one[0]
 	cause := c.describe(x)
 	c.report.failed(cause)
-	c.Log.Warn("a call failed", "id", x.Message.ID, "error", cause)
+	peer := ""
+	if original.Origin != nil {
+		peer = original.Origin.RemoteAddr
+	}
+	c.Log.Warn("a call failed", "id", x.Message.ID, "remote_addr", peer, "error", cause)
 	err := x.Err
 	c.enterOnError(x, original)
 	c.OnError.Run(ctx, one)

@@ -70,6 +70,7 @@ type Container struct {
 	blocked    *store.Cursor
 	dead       *store.Cursor
 	collectors []*aggregate.Collector
+	repeats    *aggregate.Repeats
 	memory     memory
 	report     report
 	loop       atomic.Pointer[loop]
@@ -89,6 +90,9 @@ func New(ctx context.Context, config Config) (_ *Container, err error) {
 	}
 	c.report.init(config.Log)
 	if c.collectors, err = aggregate.Collectors(config.Store, config.Owner, config.MaxMessageSize); err != nil {
+		return nil, err
+	}
+	if c.repeats, err = aggregate.NewRepeats(ctx, config.Store, config.Owner, c.collectors); err != nil {
 		return nil, err
 	}
 	if c.Due == nil {
@@ -136,6 +140,7 @@ type Feed struct {
 // messages come through Emit. When ctx ends, work in flight is cancelled.
 func (c *Container) Start(ctx context.Context, feed Feed) {
 	l := newLoop(ctx, c, feed)
+	c.repeats.Start()
 	c.loop.Store(l)
 	go l.run()
 }
@@ -155,7 +160,9 @@ func (c *Container) Stop() {
 		l.hurry()
 		l.stop()
 		<-l.stopped
-		c.loop.Store(nil)
+		if c.loop.Store(nil); l.ctx.Err() == nil {
+			c.repeats.Stop()
+		}
 	}
 }
 

@@ -23,6 +23,8 @@ type item struct {
 	// err is why it is rejected before any handler sees it.
 	err  error
 	fate fate
+	// gathered says that it was a member of a group before a crash.
+	gathered bool
 }
 
 // fate is what a job has made of an item.

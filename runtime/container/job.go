@@ -180,7 +180,7 @@ func (l *loop) awaitRoom(refusal error, wait time.Duration, lasting bool) bool {
 	if lasting {
 		l.report.starved.Add(1)
 		defer l.report.starved.Add(-1)
-		l.report.lastError.Store(new(refusal.Error()))
+		l.Note(refusal)
 		l.Log.Warn("waiting for room", "error", refusal)
 	}
 	select {

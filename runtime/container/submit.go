@@ -43,11 +43,15 @@ func (c *Container) Reject(ctx context.Context, message *api.Message, cause erro
 // Submit implements source.Inlet.
 func (c *Container) Submit(ctx context.Context, messages []*api.Message, faults map[int]error) (int, error) {
 	s := &submission{ctx: ctx, pending: make([]item, 0, len(messages)), done: make(chan struct{})}
+	repeated, err := c.repeats.Find(messages)
+	if err != nil {
+		return 0, err
+	}
 	var refusal error
 	now := time.Now()
 	for i, message := range messages {
 		complete(message, now)
-		it := item{emitted: message, index: i}
+		it := item{emitted: message, index: i, gathered: repeated != nil && repeated[i]}
 		if fault := faults[i]; fault != nil {
 			it.err = api.Reject(fault)
 		}

@@ -63,6 +63,9 @@ func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
 		x := b.batch[i]
 		// An input that came again after it was gathered would be in two groups.
 		exact := l.listener.Delivery == model.Transacted || j.items[i].stage() < len(l.collectors) && l.Chain.Has(chain.Collects)
+		if it := &j.items[i]; it.emitted != nil {
+			x.Sends = l.repeats.Sift(it.emitted, it.gathered, x.Sends)
+		}
 		if record := deaths[x]; record != nil {
 			l.bury(x, record)
 			exact = exact || len(x.Sends) == 1 && x.Err != nil
@@ -111,7 +114,7 @@ func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *brok
 	wait := max(retryAfter, grow(l.Owner.Retry.Delay, l.Owner.Retry.MaxDelay, l.Owner.Retry.Multiplier, note.Attempts))
 	suspect := broker.Suspect{Since: now}
 	if kind == api.Ambiguous {
-		suspect.Handler = x.At.Position
+		suspect.Handler = x.At.Position()
 	}
 	if note.Suspect != nil && note.Suspect.Handler == suspect.Handler {
 		suspect = *note.Suspect
@@ -130,7 +133,7 @@ func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *brok
 		suspect.Probes++
 		note.Suspect = &suspect
 	} else if note.Attempts++; once || kind == api.Rejected || note.Attempts >= l.Owner.Retry.Attempts {
-		note.Death = &broker.Death{Kind: "failed", Cause: l.cause(x.Err), Handler: x.At.Name, Position: x.At.Position, At: now}
+		note.Death = &broker.Death{Kind: "failed", Cause: l.cause(x.Err), Handler: x.At.Name, Position: x.At.Position(), At: now}
 		if kind == api.Rejected {
 			note.Death.Kind = kind.String()
 		}
@@ -173,10 +176,10 @@ func (c *Container) cause(err error) string {
 // describe says where and why x failed. It gives x a site if it has none.
 func (c *Container) describe(x *chain.Exchange) string {
 	if x.At == nil {
-		x.At = &chain.Site{Position: c.Owner.Pos.String()}
+		x.At = &chain.Site{Where: c.Owner.Where}
 		return c.cause(x.Err)
 	}
-	return fmt.Sprintf("%s: %s", x.At, strings.TrimPrefix(c.cause(x.Err), x.At.Position+": "))
+	return fmt.Sprintf("%s: %s", x.At, strings.TrimPrefix(c.cause(x.Err), x.At.Position()+": "))
 }
 
 // enterOnError starts x anew for on_error, with the message as it first came.

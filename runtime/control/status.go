@@ -118,8 +118,9 @@ type OwnerStatus struct {
 	// DeadLettered counts the dead letters that it has made, wherever they went.
 	DeadLettered int64 `json:"dead_lettered"`
 	// DeadLetters counts those kept with the owner now.
-	DeadLetters int64  `json:"dead_letters"`
-	LastError   string `json:"last_error,omitempty"`
+	DeadLetters int64     `json:"dead_letters"`
+	LastError   string    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
 	// Suspect is the id of the only message that keeps failing, while nothing
 	// shows whether it or a dependency is at fault.
 	Suspect string `json:"suspect,omitempty"`

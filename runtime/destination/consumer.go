@@ -14,6 +14,9 @@ import (
 // for, so that none sits with it while another consumer is idle. One goroutine
 // uses it, but for Dry and Alone.
 type Consumer struct {
+	// Receiver says that it is no listener's. It is set before the first ask.
+	Receiver bool
+
 	from *Subscription
 	// A client has supply and withdraw in place of view.
 	view       *view

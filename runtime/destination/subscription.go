@@ -32,6 +32,8 @@ type Subscription struct {
 	hungry    []*Consumer
 	consumers int
 	ended     bool
+	// reserved keeps its messages from receivers.
+	reserved bool
 	// moving holds deliveries back while messages are on their way aside, so
 	// that no later one overtakes them.
 	moving bool
@@ -112,6 +114,15 @@ func (s *Subscription) Hold(listener model.Ref, holder Holder) {
 	if s.holders[listener] = holder; holder == nil {
 		delete(s.holders, listener)
 	}
+}
+
+// Reserve says whether a listener with order_by has the subscription to itself.
+// Receivers that were already waiting then get nothing.
+func (s *Subscription) Reserve(reserved bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reserved = reserved
+	s.dispatch()
 }
 
 // Ready returns the cursors at which messages wait for a consumer.
@@ -218,7 +229,10 @@ func (s *Subscription) dispatch() {
 	}
 	rivals := len(s.hungry)
 	s.hungry = slices.DeleteFunc(s.hungry, func(c *Consumer) bool {
-		claims, dry := c.view.take(c.want, rivals)
+		claims, dry := []store.Claim(nil), true
+		if !s.reserved || !c.Receiver {
+			claims, dry = c.view.take(c.want, rivals)
+		}
 		if rivals--; len(claims) == 0 && (!dry || !c.untilDry) {
 			return false
 		}

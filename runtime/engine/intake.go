@@ -26,7 +26,6 @@ type intake struct {
 	running sync.WaitGroup
 	// awaited says that it is running and will end by itself.
 	awaited, finished atomic.Bool
-	lastError         atomic.Pointer[string]
 	// waiter and timed are set while one runs.
 	waiter atomic.Pointer[source.Waiter]
 	timed  atomic.Pointer[source.Timed]
@@ -93,7 +92,7 @@ func (i *intake) run(ctx context.Context) {
 		if time.Since(began) > o.Backoff.MaxDelay {
 			wait = o.Backoff.Delay
 		}
-		i.lastError.Store(new(o.engine.redact(err.Error())))
+		o.container.Note(err)
 		o.log.Error("failed, and will run again", "in", wait.String(), "error", err)
 		select {
 		case <-time.After(wait):

@@ -131,7 +131,11 @@ func (k *Keeper) Attach(from model.Ref, terms destination.Terms, selectorText st
 			return nil, err
 		}
 	}
-	return subscription.Consume(chosen)
+	consumer, err := subscription.Consume(chosen)
+	if err == nil {
+		consumer.Receiver = !terms.Configured
+	}
+	return consumer, err
 }
 
 // Abandon ends a subscription that is not durable, if nothing uses it.

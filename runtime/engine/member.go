@@ -72,9 +72,7 @@ func (o *owner) comply() error {
 		if err != nil && e.store.Err() == nil {
 			cause := e.redact(err.Error())
 			o.log.Error("cannot start, and will try again", "error", cause)
-			if o.intake != nil {
-				o.intake.lastError.Store(&cause)
-			}
+			o.container.Note(err)
 			time.AfterFunc(again, func() { _ = o.comply() }) // It reports its own failure.
 			return errors.New(cause)
 		}

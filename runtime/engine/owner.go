@@ -168,6 +168,7 @@ func (o *owner) terms() destination.Terms {
 func (o *owner) subscribe() (*destination.Subscription, error) {
 	subscription, err := o.from.Subscribe(o.terms())
 	if err == nil {
+		subscription.Supplant()
 		subscription.Hold(o.Ref, o.container)
 		o.subscription.Store(subscription)
 	}

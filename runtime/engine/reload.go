@@ -68,6 +68,7 @@ func (e *Engine) change(config Config) (control.Changes, error) {
 		e.store.Fail(err)
 		return control.Changes{}, err
 	}
+	c.keepUp()
 	err = e.begin(c.coming)
 	for _, own := range c.leaving {
 		own.leaveSubscription()
@@ -76,6 +77,21 @@ func (e *Engine) change(config Config) (control.Changes, error) {
 		e.options.Log.Error("did not reload cleanly", "error", err)
 	}
 	return c.summary(), nil
+}
+
+// keepUp tells the owners that stay where they now stand in their files, and the
+// subscriptions whether a listener with order_by now has them to itself.
+func (c *change) keepUp() {
+	for _, declared := range c.to.Definition.Owners {
+		if own := c.to.byRef[declared.Ref]; own.Owner != declared {
+			own.Follow(declared)
+		}
+	}
+	for _, own := range slices.Concat(c.leaving, c.coming) {
+		if subscription := own.subscription.Load(); subscription != nil && own.ordered() {
+			subscription.Reserve(c.engine.checkUnordered(subscription) != nil)
+		}
+	}
 }
 
 // stopLeaving gives the leaving owners as long as a shutdown would.

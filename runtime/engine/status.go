@@ -53,8 +53,5 @@ func (o *owner) status() control.OwnerStatus {
 	}
 	status.Armed, _ = o.intake.waiting()
 	status.NextFirings = o.intake.nextFirings()
-	if cause := o.intake.lastError.Load(); cause != nil && status.LastError == "" {
-		status.LastError = *cause
-	}
 	return status
 }

@@ -484,12 +484,13 @@ components:
         dead_lettered: { type: integer, format: int64, description: "The dead letters that it has made, wherever they went." }
         dead_letters: *count
         last_error: *text
+        last_error_at: { type: string, format: date-time }
         suspect: { type: string, description: The id of the only message that keeps failing. }
         daemons: { type: array, items: *text, description: Those of a cluster that run it. }
         next_firings: { type: array, items: *time, description: "When a running trigger is going to fire, soonest first." }
     PluginStatus:
       type: object
-      properties: { pids: { type: array, items: *count }, restarts: *count, calls: *count, latency_ms: { type: number }, last_error: *text }
+      properties: { pids: { type: array, items: *count }, restarts: *count, calls: *count, latency_ms: { type: number }, last_error: *text, last_error_at: { type: string, format: date-time } }
     Orphan:
       type: object
       properties: { name: *text, messages: *count }

@@ -13,6 +13,8 @@ type Expr interface {
 	// Digest is the same for expressions that are spelled alike, and that read
 	// the same values at load.
 	Digest() Digest
+	// Follow has its errors name the lines of next, which has the same digest.
+	Follow(next Expr)
 }
 
 // Scope is what expressions can read while one message goes through a chain.

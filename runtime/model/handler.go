@@ -1,6 +1,7 @@
 package model
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -17,6 +18,8 @@ type Handler struct {
 	// Type is "set", or "ALIAS.NAME" for a plugin's handler.
 	Type string   `json:"-"`
 	Pos  Position `json:"-"`
+	// moved is set by Follow.
+	moved atomic.Pointer[Position]
 	// Config holds the type's own settings, and Args has an expression for
 	// each of Config.PerMessage.
 	Config api.Config `json:"-"`

@@ -3,6 +3,7 @@ package model
 import (
 	"encoding/json"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/flowd/flowd/plugins/api"
@@ -13,6 +14,8 @@ import (
 type Owner struct {
 	Ref Ref      `json:"-"`
 	Pos Position `json:"-"`
+	// moved is set by Follow.
+	moved atomic.Pointer[Position]
 	// Listener is set for a listener.
 	Listener *Listener `json:"-"`
 	// Type and Config are set for a source or trigger: "http", "cron", or

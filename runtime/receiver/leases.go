@@ -60,6 +60,7 @@ func (l *Leases) Receive(ctx context.Context, from *destination.Subscription, ch
 		return nil, err
 	}
 	defer consumer.Close()
+	consumer.Receiver = true
 	claims, err := consumer.Take(ctx, max(request.Max, 1), request.Wait)
 	if len(claims) == 0 {
 		return nil, err

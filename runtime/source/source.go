@@ -105,4 +105,6 @@ type Outcome struct {
 	Replies []api.Message
 	// Close asks for the connection to be closed after the replies.
 	Close bool
+	// Logged says that Err is in the log already.
+	Logged bool
 }

@@ -81,17 +81,22 @@ func (t *Tracer) Handler(_ model.Ref, handler *model.Handler, site *chain.Site, 
 	}
 	options := []trace.SpanStartOption{
 		trace.WithSpanKind(kind),
-		trace.WithAttributes(attribute.String("flowd.handler.type", handler.Type), attribute.String("flowd.handler.position", t.text(site.Position))),
+		trace.WithAttributes(attribute.String("flowd.handler.type", handler.Type)),
 	}
 	answers := handler.Type == "reply"
 	return func(ctx context.Context, batch []*chain.Exchange) {
 		visits := make([]visit, len(batch))
+		var position attribute.KeyValue
 		for i, x := range batch {
 			v, current := &visits[i], spanOf(x)
 			v.outer, v.own, v.sends = x.Span, x.Message.Headers, len(x.Sends)
 			within := trace.ContextWithSpan(context.Background(), current)
 			if current.IsRecording() {
 				within, v.span = t.tracer.Start(within, site.Name, options...)
+				if !position.Valid() {
+					position = attribute.String("flowd.handler.position", t.text(site.Position()))
+				}
+				v.span.SetAttributes(position)
 				x.Span = v.span
 			}
 			if !answers || !x.Caller { // A caller has its own context.

@@ -78,7 +78,10 @@ source "tcp" "door" {
 	call(t, "tcp", d.Address("source.door")).say(strings.Join(frames, "\r\n") + "\r\n").halfClose().hearLast(acks.String())
 	// The second frame fails after its send, and the third has no fault of its own.
 	call(t, "tcp", d.Address("source.door")).say("{\"n\":3000}\nnonsense\n{\"n\":3001}\n").hearLast("3000\n")
-	d.Kill()
+	d.AwaitLog("a call failed.*remote_addr=127")
+	if d.Kill(); strings.Count(d.Log(), "is not JSON") != 1 {
+		t.Errorf("the failure is not logged once:\n%s", d.Log())
+	}
 	sameLines(t, site.Start().Drain("queue.in"), numbered(0, 3001))
 }
 

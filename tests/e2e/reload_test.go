@@ -282,6 +282,71 @@ listener "l" {
 	sameLines(t, d.Drain("queue.out"), []string{"red0", "blue1"})
 }
 
+func TestASubscriptionThatWasNotDurableForAWhileRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	flow := func(durable, running bool) string {
+		return fmt.Sprintf(`
+topic "t" {}
+listener "l" {
+  from       = topic.t
+  durable    = %v
+  auto_start = %v
+  handler "stdout" {}
+}`, durable, running)
+	}
+	d := rig.NewSite(t, flow(true, false)).Start()
+	d.Send("topic.t", "kept")
+	reload(d, flow(false, true), "Changed listener.l.")
+	d.Send("topic.t", "passing")
+	rig.Eventually(t, "the message", func() bool { return d.Stdout() == "passing\n" })
+	reload(d, flow(true, true), "Changed listener.l.")
+	d.Send("topic.t", "last")
+	rig.Eventually(t, "the last message", func() bool { return strings.HasSuffix(d.Stdout(), "last\n") })
+	sameLines(t, rig.Lines(d.Stdout()), []string{"passing", "kept", "last"})
+}
+
+func TestAWaitingReceiveYieldsToOrderBy(t *testing.T) {
+	t.Parallel()
+	const plain = `topic "t" {}`
+	d := rig.NewSite(t, plain).Start()
+	received := make(chan string, 1)
+	go func() {
+		received <- d.Try("", "receive", "topic.t", "--subscription", "l", "--count", "1").Stdout
+	}()
+	d.Await("the receiver", func(s control.Status) bool { return s.Topics["t"].Subscriptions["l"].Consumers == 1 })
+	reload(d, plain+`
+listener "l" {
+  from     = topic.t
+  order_by = 1
+  handler "stdout" {}
+}`, "Added listener.l.")
+	d.Send("topic.t", "1", "2")
+	rig.Eventually(t, "the listener to get both", func() bool { return d.Stdout() == "1\n2\n" })
+	d.Stop()
+	if got := <-received; got != "" {
+		t.Errorf("the receiver got %q", got)
+	}
+}
+
+func TestErrorsNameTheLinesThatAnOwnerHasMovedTo(t *testing.T) {
+	t.Parallel()
+	const flow = `queue "in" {}%s
+listener "l" {
+  from = queue.in
+  handler "set" {%[1]s
+    body = body.absent
+  }
+}`
+	d := rig.NewSite(t, fmt.Sprintf(flow, "")).Start()
+	reload(d, fmt.Sprintf(flow, "\n# A comment."), "")
+	d.Send("queue.in", "{}")
+	status := d.Await("a dead letter", func(s control.Status) bool { return s.Listeners["l"].DeadLetters == 1 })
+	contains(t, status.Listeners["l"].LastError, `handler "set" at flow.hcl:5: flow.hcl:7: body has no field`)
+	if at := status.Listeners["l"].LastErrorAt; at.Before(status.Reload.At) {
+		t.Errorf("the last error was at %v, and the reload at %v", at, status.Reload.At)
+	}
+}
+
 func TestAReloadCancelsWorkThatIsStuck(t *testing.T) {
 	t.Parallel()
 	const flow = `

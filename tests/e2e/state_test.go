@@ -116,6 +116,26 @@ func TestWhatARemovedAggregateHeldBecomesADeadLetter(t *testing.T) {
 	contains(t, site.RunUntilIdle("", 3).Stderr, "its aggregate handler is gone")
 }
 
+func TestWhatASourceReadsAgainAfterACrashIsGatheredOnce(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, `
+variable "stuck_at" { default = 0 }
+source "file" "in" {
+  paths = ["in.jsonl"]
+  handler "exec" {
+    when    = body == var.stuck_at
+    command = ["sleep", "20"]
+  }
+  handler "aggregate" { wait = "1h" }
+  handler "stdout" {}
+}`)
+	site.Write("in.jsonl", "1\n1\n2\n3\n4\n")
+	d := site.Start("--var", "stuck_at=3")
+	d.Await("three members", func(s control.Status) bool { return s.Sources["in"].Aggregating == 3 })
+	d.Kill()
+	sameLines(t, rig.Lines(site.RunUntilIdle("", 0).Stdout), []string{"[1,1,2,3,4]"})
+}
+
 func TestKillsLoseNoMemberAndNoDeadlineAndCountOnce(t *testing.T) {
 	t.Parallel()
 	site := rig.NewSite(t, `

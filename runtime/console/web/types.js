@@ -39,12 +39,13 @@
  * @property {number} armed
  * @property {number} dead_letters
  * @property {string} [last_error]
+ * @property {string} [last_error_at]
  * @property {string} [suspect]
  * @property {string[]} [next_firings]
  * @property {string[]} [daemons]
  */
 
-/** @typedef {{pids: number[] | null, restarts: number, calls: number, latency_ms: number, last_error?: string}} PluginStatus */
+/** @typedef {{pids: number[] | null, restarts: number, calls: number, latency_ms: number, last_error?: string, last_error_at?: string}} PluginStatus */
 
 /** @typedef {{destinations: Outline[], owners: Outline[], chains: Record<string, HandlerOutline[]>}} Flows */
 

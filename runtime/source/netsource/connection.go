@@ -70,6 +70,8 @@ type connection struct {
 	stopped time.Time
 	// fault is what went wrong, if that is why it ends.
 	fault error
+	// logged says that the fault is in the log already.
+	logged bool
 
 	// mu guards the socket's deadlines, which a stop moves, and these.
 	mu      sync.Mutex
@@ -255,7 +257,7 @@ func (c *connection) answer(outcomes []source.Outcome, slots []slot) (end ending
 			}
 		}
 		if err != nil {
-			end = c.failed(err)
+			end, c.logged = c.failed(err), outcome.Logged
 		} else if outcome.Close {
 			end = endClose
 		}
@@ -340,7 +342,7 @@ func (c *connection) finish(end ending) {
 	if c.fault != nil {
 		last.Error = c.fault.Error()
 	}
-	if c.fault != nil && end != endLost {
+	if c.fault != nil && end != endLost && !c.logged {
 		c.server.env.Log.Warn("closed a connection", "remote_addr", c.origin.RemoteAddr, "error", c.fault)
 	}
 	if end != endLost {

@@ -3,7 +3,7 @@
 import { fireNow, startOrStop } from "../actions.js";
 import { gauge } from "../chart.js";
 import { h } from "../dom.js";
-import { bytes, count, dateTime, plural, rate, words } from "../format.js";
+import { bytes, count, dateTime, moment, plural, rate, words } from "../format.js";
 import { blocksOf, live, owners } from "../live.js";
 import { href } from "../route.js";
 import { badge, blockLink, countdown, deadLink, facts, failure } from "../widgets.js";
@@ -134,7 +134,7 @@ export function inspectBlock(block, fold) {
       fold,
     ]),
     gauges([block]),
-    owner?.last_error && [h("h3", null, "Last error"), failure(owner.last_error)],
+    owner?.last_error && [h("h3", null, `Last error, at ${moment(owner.last_error_at ?? "")}`), failure(owner.last_error)],
     facts([["State", badge(owner?.state)], ...figuresOf(block), ["Dead letters", deadLink(block)]]),
     listing(
       "Subscriptions",

@@ -3,7 +3,7 @@
 import { startOrStop } from "../actions.js";
 import { sparkline } from "../chart.js";
 import { h } from "../dom.js";
-import { bytes, count, rate } from "../format.js";
+import { bytes, count, moment, rate } from "../format.js";
 import { destinations, live, matches, owners, tones } from "../live.js";
 import { href, param } from "../route.js";
 import { badge, blockFilter, blockLink, deadLink, empty, figure, table } from "../widgets.js";
@@ -27,8 +27,9 @@ const number = (title, value, format = count, tone = undefined) => ({
   cell: (row) => figure(value(row) ?? 0, format, tone),
 });
 
-/** @param {string} [text] */
-const lastError = (text) => h("span.muted", { title: text }, text);
+/** @param {{last_error?: string, last_error_at?: string}} [of] */
+const lastError = ({ last_error, last_error_at = "" } = {}) =>
+  h("span.muted", { title: last_error }, last_error && `${moment(last_error_at)} ${last_error}`);
 
 /** @type {Column<Block>} */
 const name = { title: "Name", cell: ({ ref }) => blockLink(ref), sort: ({ ref }) => ref };
@@ -51,7 +52,7 @@ const ownerColumns = [
   number("Failures", ({ owner }) => owner?.failures),
   number("Retrying", ({ owner }) => owner?.retrying, count, "warn"),
   deadLetters,
-  { title: "Last error", look: "fill", cell: ({ owner }) => lastError(owner?.last_error) },
+  { title: "Last error", look: "fill", cell: ({ owner }) => lastError(owner) },
   { title: "Actions", look: "actions", cell: (block) => [tapLink(block), startOrStop(block)] },
 ];
 
@@ -86,7 +87,7 @@ const pluginColumns = [
     ({ latency_ms }) => latency_ms,
     (n) => `${n.toFixed(2)} ms`,
   ),
-  { title: "Last error", look: "fill", cell: ({ last_error }) => lastError(last_error) },
+  { title: "Last error", look: "fill", cell: (plugin) => lastError(plugin) },
 ];
 
 /** @type {Column<{name: string, messages: number}>[]} */
