@@ -16,7 +16,9 @@ func killRepeatedly(t *testing.T, w *Workload, times int) {
 	var starting, reloading time.Duration
 	for kill := range times {
 		moment := []string{"at work", "in a reload", "in start-up", "at work", "in a stop", "at work", "in start-up", "in a reload"}[kill%8]
-		moments[moment]++
+		if moments[moment]++; kill%100 == 99 {
+			t.Logf("%s %+v", clock(time.Now()), w.Counts())
+		}
 		if moment == "in start-up" {
 			d := w.Site.Launch()
 			nap(random, starting)
