@@ -3,7 +3,6 @@ package chaos
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -57,11 +56,7 @@ func (s sabotage) build(t *testing.T) string {
 	rig.Must(t, err)
 	dir.Write("overlay.json", string(overlay))
 	program := filepath.Join(dir.Dir, "flowd")
-	cmd := exec.Command("go", "build", "-ldflags=-w", "-overlay", filepath.Join(dir.Dir, "overlay.json"), "-o", program, "./cmd/flowd")
-	cmd.Dir = rig.Root()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	rig.Must(t, rig.Build(program, "./cmd/flowd", "-overlay", filepath.Join(dir.Dir, "overlay.json")))
 	return program
 }
 

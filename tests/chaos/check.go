@@ -28,7 +28,7 @@ const (
 	Early Promise = "early"
 	// State is a remembered value that has lost or gained an update.
 	State Promise = "state"
-	// Stall is a destination that did not empty.
+	// Stall is a destination that did not empty, or a feed that has gone dead.
 	Stall Promise = "stall"
 )
 
@@ -45,8 +45,6 @@ type Report struct {
 	// at_most_once messages that they have cost, both as is allowed.
 	Repeats, Dropped int
 	Breaches         []Breach
-	// Unused names the feeds out of which nothing came.
-	Unused []string
 }
 
 // Has says whether a promise was broken.
@@ -70,13 +68,11 @@ func (r Report) String() string {
 	return text
 }
 
-// Require fails the test if a promise was broken, or a feed was never used.
+// Require fails the test if a promise was broken.
 func (r Report) Require(t testing.TB) {
 	t.Helper()
 	if t.Log(r); len(r.Breaches) > 0 {
 		t.Fail()
-	} else if len(r.Unused) > 0 {
-		t.Errorf("nothing came out of %s", strings.Join(r.Unused, ", "))
 	}
 }
 
@@ -93,13 +89,8 @@ func (l *ledger) report(end time.Time) Report {
 	defer l.mu.Unlock()
 	j := &judge{ledger: l, Report: Report{Counts: l.total, Breaches: slices.Clone(l.noted)}, end: end}
 	for _, f := range feeds {
-		used := false
 		for _, m := range l.messages[f.lane] {
 			j.passage(f, m, m.passages[f.name])
-			used = used || len(m.passages[f.name].effects) > 0
-		}
-		if !used {
-			j.Unused = append(j.Unused, f.name)
 		}
 		if f.ordered {
 			j.order(f)

@@ -59,7 +59,7 @@ func (s *sender) batch(template message) (batch []*message) {
 }
 
 func (s *sender) next(m message) *message {
-	m.key, m.padding = s.random.IntN(keys), s.random.IntN(200)
+	m.key, m.padding = s.random.IntN(keys), s.random.IntN(s.w.options.Padding)
 	if s.random.IntN(100) == 0 {
 		m.padding = s.random.IntN(40_000)
 	}
@@ -158,9 +158,11 @@ func (s *sender) fork() {
 func (s *sender) ask() {
 	m := s.next(s.template())
 	s.try([]*message{m}, func(ctx context.Context, d target) error {
-		answer, err := s.post(ctx, d.ask+"/ask", m, http.StatusOK)
+		answer, err := s.post(ctx, d.door+"/ask", m, http.StatusOK)
 		if err == nil && !bytes.Equal(answer, m.body()) {
 			s.w.ledger.note(Payload, "%s was answered with %.100q", m, answer)
+		} else if err == nil {
+			s.w.ledger.replied()
 		}
 		return err
 	})

@@ -117,14 +117,20 @@ type ledger struct {
 	messages map[string][]*message
 	firings  map[string][]effect
 	stamps   map[string]bool
-	faults   []*span
-	total    Counts
+	// latest is when each feed last had an effect, and when a caller was last answered.
+	latest map[string]time.Time
+	faults []*span
+	total  Counts
 	// noted has the breaches that were plain as they happened.
 	noted []Breach
 }
 
 func newLedger() *ledger {
-	return &ledger{messages: map[string][]*message{}, firings: map[string][]effect{}, stamps: map[string]bool{}}
+	l := &ledger{messages: map[string][]*message{}, firings: map[string][]effect{}, stamps: map[string]bool{}, latest: map[string]time.Time{"ask": {}}}
+	for _, f := range feeds {
+		l.latest[f.name] = time.Time{}
+	}
+	return l
 }
 
 func (l *ledger) counts() Counts {
@@ -234,4 +240,28 @@ func (l *ledger) fired(trigger string, e effect) {
 	defer l.mu.Unlock()
 	l.firings[trigger] = append(l.firings[trigger], e)
 	l.total.Firings++
+}
+
+// effect adds one to a passage. The ledger is locked.
+func (l *ledger) effect(f *feed, p *passage, e effect) {
+	p.effects, l.latest[f.name] = append(p.effects, e), e.seen
+	l.total.Effects++
+}
+
+func (l *ledger) replied() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.latest["ask"] = time.Now()
+}
+
+// idleSince names the ways out of the flow that nothing has taken since then.
+func (l *ledger) idleSince(t time.Time) (names []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for name, at := range l.latest {
+		if at.Before(t) {
+			names = append(names, name)
+		}
+	}
+	return names
 }

@@ -142,8 +142,9 @@ func TestUseLevelsOffInASoak(t *testing.T) {
 		t.Skip("this is for -long or -soak")
 	}
 	t.Parallel()
-	// Ids are forgotten in time for the tables of them to level off too.
-	w := New(t, Options{Seed: *seed, Pace: 300 * time.Millisecond, Window: max(duration/10, time.Minute)})
+	// What is bounded must reach its bound in the first third: the tables of ids,
+	// and each stream's last block, which JetStream caches and compacts at 2 MiB.
+	w := New(t, Options{Seed: *seed, Pace: 500 * time.Millisecond, Padding: 24_000, Window: max(duration/10, time.Minute)})
 	soakFor(w, duration).require(t)
 	w.Finish().Require(t)
 }

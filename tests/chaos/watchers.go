@@ -67,10 +67,7 @@ func (w *Workload) collect(ctx context.Context, d target) {
 			e.tick = body.Tick
 			w.ledger.fired(name, e)
 		} else {
-			w.ledger.see(name, []byte(m.Payload()), func(_ *feed, _ *message, p *passage) {
-				p.effects = append(p.effects, e)
-				w.ledger.total.Effects++
-			})
+			w.ledger.see(name, []byte(m.Payload()), func(f *feed, _ *message, p *passage) { w.ledger.effect(f, p, e) })
 		}
 	}
 	_ = d.Client.Ack(ctx, receipts)
@@ -81,13 +78,13 @@ func (w *Workload) collect(ctx context.Context, d target) {
 func (w *Workload) pull(ctx context.Context, d target) {
 	messages, receipts := receive(ctx, d, "queue.ranked.pulled")
 	for _, got := range messages {
-		w.ledger.see("pulled", []byte(got.Payload()), func(_ *feed, m *message, p *passage) {
+		w.ledger.see("pulled", []byte(got.Payload()), func(f *feed, m *message, p *passage) {
 			if got.Priority != m.priority {
 				w.ledger.noted = append(w.ledger.noted, Breach{Payload, m.String() + " came with another priority"})
 			}
 			if len(p.effects) == 0 || p.acked {
-				p.effects, p.acked = append(p.effects, effect{via: "receiver", id: got.ID, seen: time.Now()}), false
-				w.ledger.total.Effects++
+				p.acked = false
+				w.ledger.effect(f, p, effect{via: "receiver", id: got.ID, seen: time.Now()})
 			}
 		})
 	}

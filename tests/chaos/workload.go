@@ -15,16 +15,29 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/tests/rig"
+	"github.com/flowd/flowd/tests/servers"
 )
 
 //go:embed workload.hcl
 var flow string
+
+const settings = `variable "listen" { default = %q }
+locals {
+  app    = %q
+  window = %q
+  after  = %q
+  every  = %q
+  odd    = "%d"
+  even   = "%d"
+}
+%s`
 
 const (
 	// deadlineAfter and timerEvery are the settings of the flow's triggers.
@@ -40,6 +53,9 @@ type Options struct {
 	// Pace is the mean pause between two sends of each lane. The default, 100 ms,
 	// makes about 200 messages a second.
 	Pace time.Duration
+	// Padding is the most bytes that a message is padded with, but for one in a
+	// hundred, which gets up to 40,000. The default is 200.
+	Padding int
 	// Window is how long ids and dedupe keys are remembered. The default is an hour.
 	Window time.Duration
 	// Patience is how long Finish waits for what is missing while nothing else
@@ -60,6 +76,8 @@ type Workload struct {
 	app     *httptest.Server
 	web     *http.Client
 	random  *rand.Rand
+	// listen is for the http sources, unless a daemon is given another.
+	listen string
 	// odd and even count the reloads that have changed each half of the owners.
 	odd, even int
 
@@ -71,10 +89,10 @@ type Workload struct {
 	targets []target
 }
 
-// target is a daemon, and the addresses of its two http sources.
+// target is a daemon, and the address of its http sources.
 type target struct {
 	*rig.Daemon
-	door, ask string
+	door string
 }
 
 // New returns a workload, which has no daemon yet.
@@ -82,8 +100,11 @@ func New(t testing.TB, options Options) *Workload {
 	options.Pace = cmp.Or(options.Pace, 100*time.Millisecond)
 	options.Window = cmp.Or(options.Window, time.Hour)
 	options.Patience = cmp.Or(options.Patience, rig.Patience)
+	options.Padding = cmp.Or(options.Padding, 200)
+	listen, err := servers.FreeAddress()
+	rig.Must(t, err)
 	w := &Workload{
-		Site: rig.NewSite(t, flow), options: options, ledger: newLedger(), random: rand.New(rand.NewPCG(options.Seed, 0)),
+		listen: listen, Site: rig.NewSite(t, flow), options: options, ledger: newLedger(), random: rand.New(rand.NewPCG(options.Seed, 0)),
 		web: &http.Client{Transport: &http.Transport{}},
 	}
 	w.app = httptest.NewServer(http.HandlerFunc(w.serveApp))
@@ -129,8 +150,7 @@ func (w *Workload) halt() {
 }
 
 func (w *Workload) writeSettings() {
-	w.Site.Write("settings.hcl", fmt.Sprintf("locals {\napp = %q\nwindow = %q\nafter = %q\nevery = %q\nodd = \"%d\"\neven = \"%d\"\n}\n%s",
-		w.app.URL, w.options.Window, deadlineAfter, timerEvery, w.odd, w.even, w.options.Blocks))
+	w.Site.Write("settings.hcl", fmt.Sprintf(settings, w.listen, w.app.URL, w.options.Window, deadlineAfter, timerEvery, w.odd, w.even, w.options.Blocks))
 }
 
 // Edit changes the flow's files so that the next reload or start replaces half
@@ -152,7 +172,7 @@ func (w *Workload) Start(args ...string) *rig.Daemon {
 // Attach has the workload use a daemon that is ready, until that exits.
 func (w *Workload) Attach(d *rig.Daemon) {
 	w.Site.T.Helper()
-	attached := target{Daemon: d, door: d.Address("source.door"), ask: d.Address("source.ask")}
+	attached := target{Daemon: d, door: d.Address("source.door")}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.targets = append(w.targets, attached)
@@ -197,6 +217,15 @@ func (w *Workload) AwaitProgress(messages int) {
 // Finish stops sending, waits until all has come out, and judges the whole run.
 // At least one attached daemon must be running.
 func (w *Workload) Finish() Report {
+	// A lane that has gone dead would break no promise from then on.
+	began, idle := time.Now(), []string(nil)
+	w.await(func() bool {
+		idle = w.ledger.idleSince(began)
+		return len(idle) == 0 || time.Since(began) > rig.Patience
+	})
+	if len(idle) > 0 {
+		w.ledger.note(Stall, "nothing more comes out of %s", strings.Join(idle, ", "))
+	}
 	w.stopSending()
 	giveUp := time.AfterFunc(rig.Patience, w.cancel)
 	w.senders.Wait()

@@ -43,7 +43,7 @@ listener "ordered" {
 }
 
 source "http" "door" {
-  listen = "127.0.0.1:0"
+  listen = var.listen
   path   = "/fork"
   handler "set" { headers = { load = local.even } }
   handler "send" { to = queue.input["fork"] }
@@ -157,7 +157,7 @@ trigger "deadline" "due" {
 }
 
 source "http" "ask" {
-  listen = "127.0.0.1:0"
+  listen = var.listen
   path   = "/ask"
   handler "request" {
     to      = queue.input["questions"]

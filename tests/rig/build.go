@@ -64,8 +64,8 @@ func build(dir string, more map[string]string) error {
 }
 
 // Build builds a package of the checkout as the tests were built, into the file program.
-func Build(program, source string) error {
-	flags := []string{"build", "-ldflags=-w", "-o", program}
+func Build(program, source string, flags ...string) error {
+	flags = append([]string{"build", "-ldflags=-w", "-o", program}, flags...)
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		flags = append(flags, "-race")
 	}
