@@ -265,7 +265,7 @@ func (d *Decoder) step() (Frame, bool) {
 	case before > room:
 		raw = d.held
 	case before > 0 || !done:
-		d.held = append(d.held, data...)
+		d.hold(data)
 		raw = d.held
 	}
 
@@ -310,6 +310,15 @@ func (d *Decoder) step() (Frame, bool) {
 	frame.Body, frame.End = slices.Clip(frame.Body), d.at
 	d.start, d.held = d.at, nil
 	return frame, true
+}
+
+// hold adds to the present frame. Up to 1 MiB its room doubles: append's own
+// small steps would copy a large frame five times.
+func (d *Decoder) hold(data []byte) {
+	if len(data) > cap(d.held)-len(d.held) {
+		d.held = slices.Grow(d.held, max(len(data), min(len(d.held), 1<<20)))
+	}
+	d.held = append(d.held, data...)
 }
 
 // salvage asks the scanner to cut a bad frame short, if all size bytes of it

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -50,7 +51,8 @@ func (s *Server) publishLines(c *call, template control.Outgoing) error {
 	if err != nil {
 		return err
 	}
-	if offset == 0 {
+	// No mark starts with an ASCII byte, and the transform copies the text.
+	if offset == 0 && len(text) > 0 && text[0] >= utf8.RuneSelf {
 		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 			return invalid("the body is not the text that its byte order mark says: %w", err)
 		}

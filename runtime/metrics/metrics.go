@@ -79,8 +79,10 @@ func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler(
 // collector describes nothing beforehand, since its series come and go.
 type collector func(scrape)
 
-func (collector) Describe(chan<- *prometheus.Desc)       {}
-func (c collector) Collect(out chan<- prometheus.Metric) { c(scrape{out: out}) }
+func (collector) Describe(chan<- *prometheus.Desc) {}
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	c(scrape{out: out, descriptions: map[string]*prometheus.Desc{}})
+}
 
 func (m *Metrics) collect(s scrape) {
 	const patience = 5 * time.Second
@@ -113,15 +115,20 @@ func (m *Metrics) collect(s scrape) {
 type scrape struct {
 	out           chan<- prometheus.Metric
 	names, values []string
+	// descriptions are by name. Making one costs more than a series does.
+	descriptions map[string]*prometheus.Desc
 }
 
 func (s scrape) with(name, value string) scrape {
 	n := len(s.names)
-	return scrape{s.out, append(s.names[:n:n], name), append(s.values[:n:n], value)}
+	return scrape{s.out, append(s.names[:n:n], name), append(s.values[:n:n], value), s.descriptions}
 }
 
 func (s scrape) add(name, help string, kind prometheus.ValueType, value float64) {
-	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, s.names, nil), kind, value, s.values...)
+	if s.descriptions[name] == nil {
+		s.descriptions[name] = prometheus.NewDesc(name, help, s.names, nil)
+	}
+	s.out <- prometheus.MustNewConstMetric(s.descriptions[name], kind, value, s.values...)
 }
 
 func (s scrape) gauge(name, help string, value int64) {

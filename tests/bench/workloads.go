@@ -108,6 +108,12 @@ func workloads() []workload {
 		flowd: postToAPI(1), peers: bentos(bentoPost(1), 1, 0.5),
 		targets: []target{{metric: medianLatency, most: 1, of: bentoSynced}},
 	}, {
+		name: "receive", about: "the API's receive and ack, 64 clients that each take one message at a time", scale: 0.04,
+		flowd: receiving(64, 1),
+	}, {
+		name: "receive-100", about: "the same, for one client that takes 100 at a time", scale: 0.2,
+		flowd: receiving(1, 100),
+	}, {
 		name: "file", about: "file, mapping, file", scale: 2,
 		flowd: fileToFile, peers: []contender{bento(bentoFile).given(0.25)},
 		targets: []target{{metric: rate, least: 5, of: bentoUnsynced}},

@@ -10,9 +10,10 @@ import (
 	"slices"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/runtime/model"
 )
 
-// maxHeaders bounds those that one handler sets: each is compared with all the others.
+// maxHeaders bounds those that one handler sets, as the API bounds those of a send.
 const maxHeaders = 1000
 
 type setSettings struct {
@@ -37,13 +38,7 @@ func Set() api.HandlerType {
 		} else if len(settings.Headers) > maxHeaders {
 			return api.Reject(fmt.Errorf("headers has %d names, and the limit is %d", len(settings.Headers), maxHeaders))
 		}
-		for _, name := range slices.Sorted(maps.Keys(settings.Headers)) {
-			if value := settings.Headers[name]; value != nil {
-				message.Headers = message.Headers.With(name, *value)
-			} else {
-				message.Headers = message.Headers.Without(name)
-			}
-		}
+		message.Headers = changed(message.Headers, settings.Headers)
 		return nil
 	})
 	set.Check = func(config api.Config) error {
@@ -54,4 +49,45 @@ func Set() api.HandlerType {
 		return err
 	}
 	return set
+}
+
+// changed is Headers.With or Without for each change, in the order of their
+// names. Those two each search and copy all the headers, so they serve only for a few.
+func changed(headers api.Headers, changes map[string]*string) api.Headers {
+	const few = 8
+	names := slices.Sorted(maps.Keys(changes))
+	if len(names) <= few {
+		for _, name := range names {
+			if value := changes[name]; value != nil {
+				headers = headers.With(name, *value)
+			} else {
+				headers = headers.Without(name)
+			}
+		}
+		return headers
+	}
+	places, removed := make(map[string]int, len(headers)+len(names)), map[int]bool{}
+	for i, header := range headers {
+		places[model.FoldCase(header.Name)] = i
+	}
+	all := slices.Grow(slices.Clone(headers), len(names))
+	for _, name := range names {
+		key, value := model.FoldCase(name), changes[name]
+		switch i, found := places[key]; {
+		case value == nil && found:
+			removed[i] = true
+			delete(places, key)
+		case found:
+			all[i] = api.Header{Name: name, Value: *value}
+		case value != nil:
+			places[key], all = len(all), append(all, api.Header{Name: name, Value: *value})
+		}
+	}
+	kept := all[:0]
+	for i, header := range all {
+		if !removed[i] {
+			kept = append(kept, header)
+		}
+	}
+	return kept
 }
