@@ -40,6 +40,8 @@ type Destination struct {
 
 	mu            sync.Mutex
 	subscriptions map[string]*Subscription
+	// spellings has the keys of a topic's subscriptions, by model.FoldCase.
+	spellings map[string]string
 	// tidying is taken before mu. No subscription's log is deleted while it is held.
 	tidying sync.Mutex
 
@@ -60,7 +62,7 @@ func storageOf(declared *model.Destination) string {
 
 func (s *Set) open(declared *settings) (*Destination, error) {
 	name, storage := string(declared.Ref), storageOf(declared.Destination)
-	d := &Destination{Ref: declared.Ref, set: s, subscriptions: map[string]*Subscription{}}
+	d := &Destination{Ref: declared.Ref, set: s, subscriptions: map[string]*Subscription{}, spellings: map[string]string{}}
 	d.settings.Store(declared)
 	if d.ctx, d.stop = context.WithCancelCause(context.Background()); s.keeper != nil {
 		d.namesSender.Store(d.IsTopic()) // Another daemon's listener may need it.
@@ -128,6 +130,18 @@ func (d *Destination) Subscriptions() []*Subscription {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.SortedFunc(maps.Values(d.subscriptions), func(a, b *Subscription) int { return strings.Compare(a.key, b.key) })
+}
+
+// SubscriptionsNamed returns the durable one of that name and the other, if they exist.
+func (d *Destination) SubscriptionsNamed(name string) (found []*Subscription) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, key := range []string{name, name + NonDurable} {
+		if subscription := d.subscriptions[key]; subscription != nil && subscription.Name == name {
+			found = append(found, subscription)
+		}
+	}
+	return found
 }
 
 // Delayed returns the cursors at which delayed messages are pending.

@@ -121,6 +121,7 @@ func (d *Destination) adopt(terms Terms) *Subscription {
 	}
 	subscription := d.newSubscription(terms)
 	d.subscriptions[subscription.key] = subscription
+	d.spellings[model.FoldCase(subscription.key)] = subscription.key
 	return subscription
 }
 
@@ -177,10 +178,8 @@ func (d *Destination) CheckName(terms Terms) error {
 }
 
 func (d *Destination) checkName(terms Terms) error {
-	for key := range d.subscriptions {
-		if key != terms.key() && strings.EqualFold(key, terms.key()) {
-			return control.Errorf(control.ErrConflict, "%s has the subscription %q, which differs from %q only in letter case", d.Ref, key, terms.Name)
-		}
+	if key, taken := d.spellings[model.FoldCase(terms.key())]; taken && key != terms.key() {
+		return control.Errorf(control.ErrConflict, "%s has the subscription %q, which differs from %q only in letter case", d.Ref, key, terms.Name)
 	}
 	return nil
 }
@@ -225,6 +224,7 @@ func (d *Destination) Unsubscribe(subscription *Subscription) error {
 		return control.Errorf(control.ErrConflict, "the subscription %q has consumers: stop them first", subscription.Name)
 	}
 	delete(d.subscriptions, subscription.key)
+	delete(d.spellings, model.FoldCase(subscription.key))
 	aside := subscription.lanes[0].cursor.Log()
 	if d.set.saves(*subscription.Terms()) {
 		d.set.store.Put(d.storeKey(subscription.key), nil)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/flowd/flowd/runtime/broker"
 	"github.com/flowd/flowd/runtime/control"
@@ -18,12 +17,11 @@ func (e *Engine) unfinished(filter control.Filter) (places []place, holders []*o
 	if err != nil {
 		return nil, nil, err
 	}
-	subscriptions := d.Subscriptions()
-	if filter.Subscription != "" {
-		subscriptions = slices.DeleteFunc(subscriptions, func(s *destination.Subscription) bool { return s.Name != filter.Subscription })
-		if len(subscriptions) == 0 {
-			return nil, nil, control.Errorf(control.ErrNotFound, "%s has no subscription %q", d.Ref, filter.Subscription)
-		}
+	var subscriptions []*destination.Subscription
+	if filter.Subscription == "" {
+		subscriptions = d.Subscriptions()
+	} else if subscriptions = d.SubscriptionsNamed(filter.Subscription); len(subscriptions) == 0 {
+		return nil, nil, control.Errorf(control.ErrNotFound, "%s has no subscription %q", d.Ref, filter.Subscription)
 	}
 	for _, subscription := range subscriptions {
 		for _, own := range e.listenersOf(subscription) {

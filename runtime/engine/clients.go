@@ -109,7 +109,7 @@ func parseSelector(text string) (*selector.Selector, error) {
 }
 
 func (e *Engine) listenersOf(subscription *destination.Subscription) (found []*owner) {
-	for _, own := range e.owners() {
+	for _, own := range e.roster.Load().listeners[feedOf(subscription.Destination().Ref, subscription.Name)] {
 		if own.subscription.Load() == subscription {
 			found = append(found, own)
 		}

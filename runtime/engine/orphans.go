@@ -107,8 +107,8 @@ func (e *Engine) Delete(_ context.Context, name string) error {
 }
 
 func (e *Engine) unsubscribe(d *destination.Destination, name string) error {
-	for _, subscription := range d.Subscriptions() {
-		if subscription.Name != name || !subscription.Durable {
+	for _, subscription := range d.SubscriptionsNamed(name) {
+		if !subscription.Durable {
 			continue
 		}
 		if listeners := e.listenersOf(subscription); len(listeners) > 0 {

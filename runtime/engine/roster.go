@@ -20,6 +20,21 @@ type roster struct {
 	owners []*owner
 	byRef  map[model.Ref]*owner
 	waves  map[model.Ref]int
+	// listeners are in the order of owners.
+	listeners map[feed][]*owner
+}
+
+// feed names a queue, or a subscription to a topic.
+type feed struct {
+	from         model.Ref
+	subscription string
+}
+
+func feedOf(from model.Ref, subscription string) feed {
+	if from.Kind() == model.KindQueue {
+		subscription = ""
+	}
+	return feed{from, subscription}
 }
 
 func (e *Engine) owners() []*owner { return e.roster.Load().owners }
@@ -96,6 +111,13 @@ func (e *Engine) plan(ctx context.Context, config Config) (_ *change, err error)
 	}
 	slices.SortStableFunc(c.to.owners, c.to.compare)
 	slices.SortStableFunc(c.coming, c.to.compare)
+	c.to.listeners = map[feed][]*owner{}
+	for _, own := range c.to.owners {
+		if own.Listener != nil {
+			at := feedOf(own.Listener.From, own.Listener.Subscription)
+			c.to.listeners[at] = append(c.to.listeners[at], own)
+		}
+	}
 	return c, nil
 }
 

@@ -48,6 +48,8 @@ type checkpoints struct {
 	values  map[string][]byte
 	changed map[string][]byte
 	dirty   map[*Log]struct{}
+	// keys are those of values, sorted, or nil if they have changed.
+	keys []string
 	// untrimmed holds the floor that the last checkpoint saved for each log.
 	untrimmed map[*Log]uint64
 	closing   bool
@@ -86,13 +88,20 @@ func (s *Store) touch(log *Log) {
 }
 
 func (s *Store) put(key string, value []byte) {
-	c := &s.checkpoints
+	s.checkpoints.set(key, value)
+	Nudge(s.checkpoints.wake)
+}
+
+func (c *checkpoints) set(key string, value []byte) {
+	before := len(c.values)
 	if c.changed[key] = value; value == nil {
 		delete(c.values, key)
 	} else {
 		c.values[key] = value
 	}
-	Nudge(c.wake)
+	if len(c.values) != before {
+		c.keys = nil
+	}
 }
 
 // Sync returns once every acknowledgement, cursor and value so far is on disk.
@@ -161,8 +170,7 @@ func (s *Store) checkpoint() error {
 			c.untrimmed[log] = floor
 		}
 		if !log.volatile {
-			c.values[logKey+log.name] = log.save()
-			c.changed[logKey+log.name] = c.values[logKey+log.name]
+			c.set(logKey+log.name, log.save())
 		}
 	}
 	clear(c.dirty)

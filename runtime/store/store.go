@@ -47,6 +47,8 @@ type Store struct {
 	logs    map[string]*Log
 	cursors map[string]*Cursor
 	tables  map[string]*table
+	// names are those of the logs, sorted.
+	names []string
 	// changes counts every append and acknowledgement.
 	changes uint64
 	writing int
@@ -123,6 +125,8 @@ func (s *Store) log(name string) *Log {
 	if !ok {
 		log = &Log{store: s, name: name, volatile: strings.HasSuffix(name, Volatile), cursors: map[string]*Cursor{}}
 		s.logs[name] = log
+		i, _ := slices.BinarySearch(s.names, name)
+		s.names = slices.Insert(s.names, i, name)
 	}
 	return log
 }
@@ -144,13 +148,20 @@ func (s *Store) Logs(prefix string) []*Log {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var logs []*Log
-	for name, log := range s.logs {
-		if strings.HasPrefix(name, prefix) {
-			logs = append(logs, log)
-		}
+	for _, name := range withPrefix(s.names, prefix) {
+		logs = append(logs, s.logs[name])
 	}
-	slices.SortFunc(logs, func(a, b *Log) int { return strings.Compare(a.name, b.name) })
 	return logs
+}
+
+// withPrefix returns the part of a sorted list that starts with prefix.
+func withPrefix(sorted []string, prefix string) []string {
+	first, _ := slices.BinarySearch(sorted, prefix)
+	end := first
+	for end < len(sorted) && strings.HasPrefix(sorted[end], prefix) {
+		end++
+	}
+	return sorted[first:end]
 }
 
 // Delete removes logs that are no longer in use, with their records. It waits
@@ -167,6 +178,9 @@ func (s *Store) Delete(logs []*Log) error {
 		}
 		s.cached, log.tail = s.cached-log.tail.weight, tail{}
 		delete(s.logs, log.name)
+		if i, found := slices.BinarySearch(s.names, log.name); found {
+			s.names = slices.Delete(s.names, i, i+1)
+		}
 		delete(s.tables, log.name)
 		delete(s.checkpoints.dirty, log)
 		delete(s.checkpoints.untrimmed, log)
@@ -200,8 +214,11 @@ func (s *Store) Get(key string) []byte {
 func (s *Store) Keys(prefix string) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	keys := slices.Sorted(maps.Keys(s.checkpoints.values))
-	return slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, prefix) })
+	c := &s.checkpoints
+	if c.keys == nil {
+		c.keys = slices.Sorted(maps.Keys(c.values))
+	}
+	return slices.Clone(withPrefix(c.keys, prefix))
 }
 
 // Put sets key's value, or removes it if value is nil. The next checkpoint
