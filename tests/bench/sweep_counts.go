@@ -331,6 +331,14 @@ const fleetTest = `test "a message passes" {
 // offlineSteps run the commands that need no daemon.
 func offlineSteps(flow func(*stage) string) []step {
 	validate := running("validate", false, `"valid":true`, "flow.hcl", "--json")
+	making := func(name string, args ...string) step {
+		st := running(name, true, "fresh", append(args, "fresh")...)
+		return step{st.name, true, func(s *stage) error {
+			err := st.run(s)
+			made, _ := os.ReadFile(s.trial.path("fresh/flow.hcl")) // If there is none, it lacks the text.
+			return cmp.Or(err, holds(string(made), "handler"), os.RemoveAll(s.trial.path("fresh")))
+		}}
+	}
 	steps := []step{
 		{name: validate.name, run: func(s *stage) error {
 			return cmp.Or(s.trial.write("flow.hcl", strings.ReplaceAll(flow(s), "  ", " ")), s.trial.write("flow_test.hcl", fleetTest), validate.run(s))
@@ -343,9 +351,8 @@ func offlineSteps(flow func(*stage) string) []step {
 		}},
 		running("version", true, "flowd"),
 		running("help", true, "Usage:"),
-		{"command plugin new", true, func(s *stage) error {
-			return cmp.Or(running("plugin new", true, "fresh", "fresh", "--lang", "python").run(s), os.RemoveAll(s.trial.path("fresh")))
-		}},
+		making("init"),
+		making("plugin new", "--lang", "python"),
 		{"command plugin check", true, func(s *stage) error {
 			return running("plugin check", true, "upper", filepath.Join(filepath.Dir(s.trial.settings.flowd), "flowd-plugin-upper")).run(s)
 		}},

@@ -296,10 +296,13 @@ func commandSteps() []step {
 			return cmp.Or(err, s.trial.write("saved", saved), s.prints("", "restore", "saved", "--check"), os.Remove(s.trial.path("saved")))
 		}),
 		withBody("command backup", func(s *stage, _ string) error { return s.printsOnce("", "backup", "saved") }),
-		// The next step finds the messages in what was restored.
+		// Later steps find the messages in what was restored.
 		withBody("command restore", func(s *stage, _ string) error {
 			return cmp.Or(s.shutDown(), os.RemoveAll(s.trial.path("flowd-data")), s.printsOnce("", "restore", "saved", "--data-dir", "flowd-data"),
 				os.Remove(s.trial.path("saved")), s.launch())
+		}),
+		withBody("command repair, that finds no damage", func(s *stage, _ string) error {
+			return cmp.Or(s.shutDown(), s.printsOnce("no damage", "repair"), s.launch())
 		}),
 		withBody("command receive", func(s *stage, body string) error {
 			return s.printsEach(body+"\n", "receive", "queue.out", "--wait", "0s")

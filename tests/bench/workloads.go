@@ -64,6 +64,9 @@ func workloads() []workload {
 		flowd:   hop{listener: "concurrency = 8\norder_by = body.customer.id\n" + mapping, order: byCustomer}.run,
 		targets: halfTheHop,
 	}, {
+		name: "order-by-one", about: "the hop, in order for one key: each message waits for the sync of the one before", scale: 0.006,
+		flowd: hop{listener: "order_by = 1\n" + mapping, order: func(o order) (key, rank int) { return 0, o.id }}.run,
+	}, {
 		name: "selector", about: "the hop with a selector that leaves a tenth behind",
 		flowd: hop{
 			listener: `selector = "lane < 9 AND lane IS NOT NULL"` + "\n" + mapping,
