@@ -41,12 +41,17 @@ type Lanes struct {
 // Open returns the lanes whose logs are named below name.
 func Open(s *store.Store, w *wheel.Wheel, name string) *Lanes {
 	l := &Lanes{store: s, wheel: w, name: name + "/", wake: make(chan struct{}, 1)}
-	l.Refresh()
+	l.find()
 	return l
 }
 
-// Refresh finds the lanes that the store has.
+// Refresh finds the lanes that other daemons have made.
 func (l *Lanes) Refresh() {
+	l.store.Learn(l.name)
+	l.find()
+}
+
+func (l *Lanes) find() {
 	for _, log := range l.store.Logs(l.name) {
 		l.Notice(log)
 	}

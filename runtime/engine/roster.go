@@ -137,6 +137,7 @@ func (c *change) install(ctx context.Context) error {
 			subscription.Hold(own.Ref, nil)
 		}
 	}
+	e.store.Learn("")
 	// Subscriptions exist before anything can be sent to a new topic.
 	for _, own := range c.coming {
 		if err := own.install(ctx, c.from.byRef[own.Ref]); err != nil {

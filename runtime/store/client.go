@@ -157,8 +157,9 @@ func (l *Log) follow() (stop func()) {
 	return cancel
 }
 
-// learnLogs has a client find the keeper's logs whose names start with prefix.
-func (s *Store) learnLogs(prefix string) {
+// Learn has a client find the keeper's logs whose names start with prefix.
+// Existing and Logs know only those that it has found.
+func (s *Store) Learn(prefix string) {
 	if s.keeper != nil {
 		for name, last := range s.keeper.Logs(prefix) {
 			s.Log(name).reach(last)

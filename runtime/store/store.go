@@ -133,7 +133,6 @@ func (s *Store) log(name string) *Log {
 
 // Existing returns the named log if it has ever held a record, or else nil.
 func (s *Store) Existing(name string) *Log {
-	s.learnLogs(name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if log := s.logs[name]; log != nil && log.Last() > 0 {
@@ -144,7 +143,6 @@ func (s *Store) Existing(name string) *Log {
 
 // Logs returns the logs whose names start with prefix, sorted by name.
 func (s *Store) Logs(prefix string) []*Log {
-	s.learnLogs(prefix)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var logs []*Log
