@@ -128,14 +128,19 @@ func didYouMean(name string, candidates []string) string {
 	return ""
 }
 
-// sentence capitalises an error for a diagnostic, unless it opens with a name.
-func sentence(message string) string {
-	for _, opening := range []string{"the ", "expected ", "division ", "arithmetic ", "two ", "every "} {
-		if strings.HasPrefix(message, opening) {
-			return strings.ToUpper(message[:1]) + message[1:]
+// Sentence makes a diagnostic's detail of an error's text.
+func Sentence(err error) string {
+	text := strings.TrimSpace(err.Error())
+	// Any other first word may be a name, a path or a secret.
+	for _, word := range []string{"a ", "an ", "at ", "the ", "it ", "its ", "must ", "expected ", "division ", "arithmetic ", "two ", "every "} {
+		if strings.HasPrefix(text, word) {
+			text = strings.ToUpper(text[:1]) + text[1:]
 		}
 	}
-	return message
+	if strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
+		return text
+	}
+	return text + "."
 }
 
 func atElement(i int, err error) error { return fmt.Errorf("at element %d: %w", i, err) }

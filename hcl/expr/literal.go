@@ -24,7 +24,7 @@ func (c *compiler) literal(parsed cty.Value, at hcl.Range, source []byte) *node 
 	}
 	number, err := exactNumber(parsed, string(written))
 	if err != nil {
-		return c.report(at, "Invalid number", "%s.", sentence(err.Error()))
+		return c.report(at, "Invalid number", "%s", Sentence(err))
 	}
 	return constant(at, number)
 }

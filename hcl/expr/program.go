@@ -61,7 +61,7 @@ func Compile(e hcl.Expression, env *Env) (*Program, hcl.Diagnostics) {
 		env.OnWork(c.folder.spent)
 	}
 	for _, failure := range root.failures {
-		c.report(*failure.at, "Invalid expression", "%s.", sentence(failure.err.Error()))
+		c.report(*failure.at, "Invalid expression", "%s", Sentence(failure.err))
 	}
 	if call := root.loadOnly; call != nil && !c.diags.HasErrors() {
 		c.report(call.NameRange, "Not available per message",

@@ -43,7 +43,7 @@ func (l *loader) decode(b *body, fields []api.Field, perMessage bool) *settings 
 			continue
 		}
 		if value, err := field.DefaultJSON(); err != nil {
-			l.reject(b, field.Name, b.block.DefRange(), fmt.Sprintf("The default of %s is invalid", field.Name), sentence(err)+" This is a fault in the plugin.")
+			l.reject(b, field.Name, b.block.DefRange(), fmt.Sprintf("The default of %s is invalid", field.Name), expr.Sentence(err)+" This is a fault in the plugin.")
 		} else if value != nil {
 			s.fixed[field.Name] = value
 		}
@@ -136,7 +136,7 @@ func marshal[T []json.RawMessage | map[string]json.RawMessage](values T) json.Ra
 func (l *loader) decodeInto(target any, b *body, fields []api.Field, perMessage bool) *settings {
 	s := l.decode(b, fields, perMessage)
 	if err := json.Unmarshal(marshal(s.fixed), target); err != nil {
-		l.reject(b, "", b.block.DefRange(), "Invalid "+title(b.block), sentence(err))
+		l.reject(b, "", b.block.DefRange(), "Invalid "+title(b.block), expr.Sentence(err))
 	}
 	return s
 }
@@ -158,8 +158,8 @@ func (l *loader) pin(b *body, err error) {
 			l.pin(b, part)
 		}
 	} else if setting, ok := errors.AsType[*api.SettingError](err); ok {
-		l.reject(b, setting.Name, b.at(setting.Name), "Invalid "+setting.Name, sentence(setting.Err))
+		l.reject(b, setting.Name, b.at(setting.Name), "Invalid "+setting.Name, expr.Sentence(setting.Err))
 	} else if err != nil {
-		l.reject(b, "", b.block.DefRange(), "Invalid "+title(b.block), sentence(err))
+		l.reject(b, "", b.block.DefRange(), "Invalid "+title(b.block), expr.Sentence(err))
 	}
 }

@@ -254,7 +254,7 @@ func (l *loader) decodeAttribute(b *body, attribute *hclsyntax.Attribute, field 
 }
 
 func conversionDetail(err error, value expr.Value, field api.Field, e hcl.Expression) string {
-	detail := sentence(err)
+	detail := expr.Sentence(err)
 	if field.Secret {
 		detail = withoutValues(detail, e)
 	} else if len(field.Enum) > 0 && value.Kind() == expr.KindString {

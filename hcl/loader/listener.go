@@ -95,7 +95,7 @@ func (l *loader) checkSelector(b *body, selector string) {
 	if errors.As(err, &placed) {
 		at = characterIn(at, l.files[at.Filename].source, selector, placed.Column())
 	}
-	l.reject(b, "selector", at, "Invalid selector", sentence(err))
+	l.reject(b, "selector", at, "Invalid selector", expr.Sentence(err))
 }
 
 // characterIn narrows the range of an expression to a character of its value,

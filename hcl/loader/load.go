@@ -176,18 +176,3 @@ func hint(name string, candidates []string, plural string) string {
 }
 
 func didYouMean(name string) string { return fmt.Sprintf("Did you mean %q?", name) }
-
-// sentence makes a detail of an error's text.
-func sentence(err error) string {
-	text := strings.TrimSpace(err.Error())
-	// Any other first word may be a name, a path or a secret.
-	for _, word := range []string{"a ", "an ", "at ", "the ", "it ", "its ", "must ", "expected "} {
-		if strings.HasPrefix(text, word) {
-			text = strings.ToUpper(text[:1]) + text[1:]
-		}
-	}
-	if strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
-		return text
-	}
-	return text + "."
-}

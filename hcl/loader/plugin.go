@@ -51,7 +51,7 @@ func (l *loader) readPlugin(d *declaration) {
 	}
 	offer, err := l.catalogue.Plugin(plugin)
 	if err != nil {
-		l.fail(b.at("command"), fmt.Sprintf("The plugin %q could not be started", d.name), sentence(err))
+		l.fail(b.at("command"), fmt.Sprintf("The plugin %q could not be started", d.name), expr.Sentence(err))
 		return
 	}
 	d.ok = true

@@ -4,7 +4,7 @@
 //
 // One goroutine, the loop, decides what runs (loop.go, order.go, outage.go,
 // submit.go). Each batch is a job on a goroutine of its own, which runs the
-// chain (job.go), judges the failures (verdict.go), and stores what follows. A
+// chain, has the failures judged (verdict.go), and stores what follows (job.go). A
 // job frees its worker before its writes reach the disk, and acknowledges its
 // input only after.
 //

@@ -118,7 +118,8 @@ func (l *loop) process(j *job) error {
 	l.Chain.Run(l.ctx, b.batch)
 	j.took = time.Since(started)
 
-	retries := l.judge(j, b)
+	retries, deaths := l.judge(j, b)
+	l.pack(j, b, deaths)
 	if len(retries) > 0 && l.order.keyed() {
 		// Else a crash could bring a key's earlier message back behind this one.
 		if err := l.Store.Sync(); err != nil {
@@ -137,6 +138,30 @@ func (l *loop) acknowledgeFirst(items []item) error {
 	}
 	l.Store.Ack(claims...)
 	return l.Store.Sync()
+}
+
+// pack makes a parcel of all that each finished item is to store.
+func (l *loop) pack(j *job, b *bench, deaths map[*chain.Exchange]*broker.Record) {
+	for _, i := range b.senders {
+		x := b.batch[i]
+		// An input that came again after it was gathered would be in two groups.
+		exact := l.listener.Delivery == model.Transacted || j.items[i].stage() < len(l.collectors) && l.Chain.Has(chain.Collects)
+		if it := &j.items[i]; it.emitted != nil {
+			x.Sends = l.repeats.Sift(it.emitted, it.gathered, x.Sends)
+		}
+		if record := deaths[x]; record != nil {
+			l.bury(x, record)
+			exact = exact || len(x.Sends) == 1 && x.Err != nil
+		}
+		if l.memory.hold(x); x.Again {
+			x.Sends = append(x.Sends, l.rerun(&j.items[i]))
+		}
+		parcel := destination.Parcel{Sends: x.Sends}
+		if exact {
+			parcel.Settles = j.items[i].Receipt()
+		}
+		b.parcels = append(b.parcels, parcel)
+	}
 }
 
 // post stores the parcels, and waits for room where a destination is full. The

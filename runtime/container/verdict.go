@@ -20,11 +20,11 @@ var errExpired = errors.New("expired")
 // longestRetryAfter is the most that is honoured. More is taken for a mistake.
 const longestRetryAfter = time.Hour
 
-// judge decides what follows from each outcome. It returns the records to park
-// for a retry, and leaves in the bench a parcel for each item that is finished.
-func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
+// judge decides what follows from each failure, and lists in the bench the items that
+// are finished. It returns the records to park for a retry, and those of the
+// exchanges that have failed for good and been through on_error.
+func (l *loop) judge(j *job, b *bench) (retries []*broker.Record, deaths map[*chain.Exchange]*broker.Record) {
 	var doomed []*chain.Exchange
-	var deaths map[*chain.Exchange]*broker.Record
 	now := time.Now()
 	for i, x := range b.batch {
 		it := &j.items[i]
@@ -58,28 +58,7 @@ func (l *loop) judge(j *job, b *bench) (retries []*broker.Record) {
 			return x.Error != nil && x.Err != nil
 		})
 	}
-
-	for _, i := range b.senders {
-		x := b.batch[i]
-		// An input that came again after it was gathered would be in two groups.
-		exact := l.listener.Delivery == model.Transacted || j.items[i].stage() < len(l.collectors) && l.Chain.Has(chain.Collects)
-		if it := &j.items[i]; it.emitted != nil {
-			x.Sends = l.repeats.Sift(it.emitted, it.gathered, x.Sends)
-		}
-		if record := deaths[x]; record != nil {
-			l.bury(x, record)
-			exact = exact || len(x.Sends) == 1 && x.Err != nil
-		}
-		if l.memory.hold(x); x.Again {
-			x.Sends = append(x.Sends, l.rerun(&j.items[i]))
-		}
-		parcel := destination.Parcel{Sends: x.Sends}
-		if exact {
-			parcel.Settles = j.items[i].Receipt()
-		}
-		b.parcels = append(b.parcels, parcel)
-	}
-	return retries
+	return retries, deaths
 }
 
 // cancelled says that failures may be the stop's doing, and that their messages

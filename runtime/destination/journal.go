@@ -27,11 +27,14 @@ func address(send Send) {
 	send.Record.Note = &note
 }
 
-// writeJournal ships a plan, empties it, and claims what it put in the journal.
-func (p *Poster) writeJournal(first *plan) (claims []store.Claim, err error) {
+// writeJournal ships the first stage, and puts in its place what that has put in
+// the journal.
+func (p *Poster) writeJournal(stages *[ranks]plan) error {
+	first := &stages[Plain]
 	if err := first.ship().Wait(); err != nil {
-		return nil, err
+		return err
 	}
+	var claims []store.Claim
 	journal := p.journal()
 	for _, s := range first.shipments {
 		if s.log == journal.Log() {
@@ -39,12 +42,12 @@ func (p *Poster) writeJournal(first *plan) (claims []store.Claim, err error) {
 		}
 	}
 	*first = plan{}
-	return claims, nil
+	p.set.relay(claims, stages)
+	return nil
 }
 
-// relay adds records from a journal to the stages, and ships those in turn. It
-// blocks until the last is under way, so that later sends come after these.
-func (s *Set) relay(claims []store.Claim, stages *[ranks]plan, reserved reservation) (store.Commits, error) {
+// relay adds records from a journal to the stages.
+func (s *Set) relay(claims []store.Claim, stages *[ranks]plan) {
 	for _, claim := range claims {
 		record := claim.Moved()
 		note := *record.Note
@@ -54,16 +57,6 @@ func (s *Set) relay(claims []store.Claim, stages *[ranks]plan, reserved reservat
 			record.Note = new(note)
 		}
 	}
-	last := ranks - 1
-	for last > Plain && len(stages[last].shipments) == 0 {
-		last--
-	}
-	for rank := range last {
-		if err := stages[rank].ship().Wait(); err != nil {
-			return nil, err
-		}
-	}
-	return s.redeem(reserved, &stages[last]), nil
 }
 
 func (s *Set) relayJournals(ctx context.Context) error {
@@ -79,7 +72,9 @@ func (s *Set) relayJournals(ctx context.Context) error {
 			}
 			claims = log.Only().Claim(claims, records...)
 		}
-		commits, err := s.relay(claims, new([ranks]plan), nil)
+		var stages [ranks]plan
+		s.relay(claims, &stages)
+		commits, err := s.ship(&stages, nil)
 		if err == nil {
 			err = commits.Wait()
 		}

@@ -78,13 +78,12 @@ func (p *Poster) Post(parcels []Parcel) (int, store.Commits, error) {
 	}
 
 	var commits store.Commits
-	var journal []store.Claim
 	var err error
 	if journaled {
-		journal, err = p.writeJournal(&stages[Plain])
+		err = p.writeJournal(&stages)
 	}
 	if err == nil {
-		commits, err = p.set.relay(journal, &stages, reserved)
+		commits, err = p.set.ship(&stages, reserved)
 	}
 	if err == nil && len(answers) > 0 {
 		if err = commits.Wait(); err == nil {
@@ -137,4 +136,19 @@ func (p *Poster) route(parcels []Parcel) (repeats []Send, staged, journaled bool
 		}
 	}
 	return repeats, staged, journaled
+}
+
+// ship appends the stages in turn. It blocks until the last is under way, so that
+// later sends come after these.
+func (s *Set) ship(stages *[ranks]plan, reserved reservation) (store.Commits, error) {
+	last := ranks - 1
+	for last > Plain && len(stages[last].shipments) == 0 {
+		last--
+	}
+	for rank := range last {
+		if err := stages[rank].ship().Wait(); err != nil {
+			return nil, err
+		}
+	}
+	return s.redeem(reserved, &stages[last]), nil
 }

@@ -121,10 +121,8 @@ func (l *Log) Append(records ...*broker.Record) *Commit {
 	return commit
 }
 
-// MaxAtomic is the most records that AppendAtomic takes.
-const MaxAtomic = broker.MaxAppend - groupRecords
-
-// AppendAtomic is Append for records of which a crash must keep all or none.
+// AppendAtomic is Append for records of which a crash must keep all or none. It
+// takes at most broker.MaxAppend less groupRecords.
 func (l *Log) AppendAtomic(records ...*broker.Record) *Commit {
 	if l.store.keeper != nil {
 		return l.appendAtKeeper(records, true)
