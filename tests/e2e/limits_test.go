@@ -333,7 +333,7 @@ source "tcp" "stream" {
 }`), 512)
 	lines := strings.Join(numbered(2000, 3000), "\n") + "\n"
 	call(t, "tcp", d.Address("source.stream")).say(lines).hear(lines)
-	contains(t, readRefusal(t, d.API, "GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n"), "unavailable")
+	contains(t, readRefusal(t, d.API, "GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n"), `outcome="unavailable"`)
 
 	d.Send("queue.in", numbered(0, 3000)...)
 	d.AwaitEmpty("in")
