@@ -65,8 +65,7 @@ func (c *call) parse(route *route) (err error) {
 	return nil
 }
 
-// body reads the request's body. One that is declared larger than limit is
-// refused unread.
+// body reads the request's body, or refuses one that is larger than limit.
 func (c *call) body(limit api.Size) (_ []byte, err error) {
 	if length := c.r.ContentLength; length < 0 || length > httplimit.Small {
 		// net/http lifts the deadline at the body's end.

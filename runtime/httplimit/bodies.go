@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/flowd/flowd/plugins/api"
 )
@@ -31,8 +32,26 @@ type Bodies struct {
 }
 
 // Read reads a request's body, which the caller must Release once it has
-// answered. One past limit gives an *http.MaxBytesError: if it is declared so, unread.
+// answered. One past limit gives an *http.MaxBytesError.
 func (b *Bodies) Read(w http.ResponseWriter, request *http.Request, limit int64) ([]byte, error) {
+	body, err := b.read(w, request, limit)
+	if _, large := errors.AsType[*http.MaxBytesError](err); large || errors.Is(err, ErrBusy) {
+		discard(w, request)
+	}
+	return body, err
+}
+
+// discard drops a refused body, if that is soon done. Many clients read no
+// answer until they have sent all, and would see only a reset.
+func discard(w http.ResponseWriter, request *http.Request) {
+	const most, patience = 64 << 20, time.Second
+	if request.ContentLength <= most && request.Header.Get("Expect") == "" {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience))
+		_, _ = io.CopyN(io.Discard, request.Body, most)
+	}
+}
+
+func (b *Bodies) read(w http.ResponseWriter, request *http.Request, limit int64) ([]byte, error) {
 	length, in := request.ContentLength, io.Reader(request.Body)
 	switch {
 	case length > limit:

@@ -120,7 +120,7 @@ source "udp" "datagrams" {
 		caller{conn, t}.say("a").hear("a").Close()
 	}
 
-	contains(t, d.Try(strings.Repeat(body, 4)+"x", "send", "queue.in", "-").Stderr, "larger than 32MiB")
+	contains(t, d.Try(strings.Repeat(body, 4)+"x", "send", "queue.in").Stderr, "larger than 32MiB")
 }
 
 func TestLimitsOfKeysAtFullSize(t *testing.T) {

@@ -200,6 +200,9 @@ source "file" "log" {
 
 	answers(413, "limit of 64KiB", api, past)
 	answers(202, "", api, within)
+	// A client that is still sending must get the answer, and no reset.
+	answers(413, "limit of 64KiB", api, strings.Repeat(within, 256))
+	answers(413, "max_message_size, 64KiB", web, strings.Repeat(within, 256))
 	answers(413, "the limit is 40KiB", api, "", "Flowd-Header-A", within[:40<<10])
 	answers(202, "", api, "", "Flowd-Header-A", within[:39<<10])
 	answers(431, "Header Fields Too Large", api, "", "X", strings.Repeat(within, 5))
