@@ -222,9 +222,9 @@ source "file" "log" {
 	}
 
 	call(t, "tcp", d.Address("source.stream")).say(within + "\n").hear("65536\n").say(past)
-	d.AwaitLog(`owner=source.stream.*larger than.*64KiB`)
+	d.AwaitLog(`owner=source.stream.*more than 64KiB`)
 	call(t, "udp", d.Address("source.datagrams")).say(within[:1025]).say(within[:1024]).hear("1024")
-	d.AwaitLog(`owner=source.datagrams.*larger than.*1KiB`)
+	d.AwaitLog(`owner=source.datagrams.*more than 1KiB`)
 	log := d.Await("the file to be read", func(s control.Status) bool {
 		return s.Sources["log"].Processed == 1 && s.Sources["log"].DeadLetters == 1
 	})
