@@ -25,7 +25,7 @@ linters:
         plugins:
           files: ["**/plugins/**", "!$test"]
           list-mode: lax
-          allow: [github.com/flowd/flowd/plugins]
+          allow: [github.com/flowd/flowd/plugins, github.com/flowd/flowd/tests/need]
           deny:
             - { pkg: github.com/flowd/flowd, desc: plugins know nothing of the daemon }
         connectors:
@@ -68,6 +68,7 @@ linters:
             - github.com/flowd/flowd/plugins/api
             - github.com/flowd/flowd/runtime/bridge
             - github.com/flowd/flowd/runtime/broker
+            - github.com/flowd/flowd/runtime/descriptors
           deny:
             - { pkg: github.com/flowd/flowd, desc: the store only implements runtime/broker and the gateway only calls runtime/bridge }
         only-hcl-reads-hcl:

@@ -88,7 +88,7 @@ func (k kafkaSuite) filled(t *testing.T, topic string, partitions int32, bodies 
 
 func (k kafkaSuite) kcat(t *testing.T, stdin string, args ...string) string {
 	program, err := servers.Program{Pattern: "/usr/bin/kcat", Package: "kcat"}.Find()
-	need(t, err)
+	started(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, append([]string{"-q", "-b", k.Address}, args...)...)

@@ -23,6 +23,7 @@ import (
 	"github.com/flowd/flowd/plugins/connectors/postgres"
 	"github.com/flowd/flowd/plugins/sdk"
 	"github.com/flowd/flowd/plugins/sdk/sdktest"
+	"github.com/flowd/flowd/tests/need"
 	"github.com/flowd/flowd/tests/rig"
 	"github.com/flowd/flowd/tests/servers"
 )
@@ -47,11 +48,11 @@ func withPlugins(site *rig.Site) *rig.Site {
 	return site
 }
 
-// need skips a test whose program is missing, except in CI.
-func need(t *testing.T, err error) {
+// started ends a test whose server did not start.
+func started(t *testing.T, err error) {
 	t.Helper()
-	if errors.Is(err, servers.ErrMissing) && os.Getenv("CI") == "" {
-		t.Skip(err)
+	if errors.Is(err, servers.ErrMissing) {
+		need.Met(t, err, "a server")
 	}
 	rig.Must(t, err)
 }
@@ -60,7 +61,7 @@ func need(t *testing.T, err error) {
 func serve(t *testing.T, start func(servers.Options) (*servers.Server, error), more string) (*servers.Server, settings) {
 	cert, key := tlstest.Pair(t, "localhost")
 	server, err := start(servers.Options{CertFile: cert, KeyFile: key, Settings: more})
-	need(t, err)
+	started(t, err)
 	t.Cleanup(func() {
 		if log := server.Log(); t.Failed() {
 			t.Logf("the server's log ends:\n%s", log[max(0, len(log)-1500):])

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/tests/need"
 	"github.com/flowd/flowd/tests/rig"
 )
 
@@ -54,9 +55,7 @@ func scrape(t *testing.T, address string) (text string, values map[string]float6
 // runTool runs a program from a Debian package, which must succeed.
 func runTool(t *testing.T, debianPackage, stdin string, command ...string) string {
 	t.Helper()
-	if _, err := exec.LookPath(command[0]); err != nil && os.Getenv("CI") == "" {
-		t.Skipf("%s is missing: apt-get install %s", command[0], debianPackage)
-	}
+	need.Program(t, command[0], debianPackage)
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdin = strings.NewReader(stdin)
 	output, err := cmd.CombinedOutput()

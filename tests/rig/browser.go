@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/flowd/flowd/tests/need"
 )
 
 // The keys that Browser.Press knows besides characters, by WebDriver's codes.
@@ -34,13 +36,7 @@ type object = map[string]any
 // test is skipped or, if CI is set, fails.
 func NewBrowser(t testing.TB) *Browser {
 	t.Helper()
-	if _, err := exec.LookPath("chromedriver"); err != nil {
-		stop := t.Skipf
-		if os.Getenv("CI") != "" {
-			stop = t.Fatalf
-		}
-		stop("this test needs Chromium and its driver (apt-get install chromium chromium-driver): %v", err)
-	}
+	need.Program(t, "chromedriver", "chromium chromium-driver")
 	profile := t.TempDir()
 	var log output
 	driver := exec.Command("chromedriver", "--port=0")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/selector"
+	"github.com/flowd/flowd/tests/need"
 )
 
 var seed = flag.Uint64("seed", 1, "seed of the generated selectors and messages")
@@ -120,25 +121,14 @@ func (m message) forFlowd(t *testing.T) *api.Message {
 
 // requireActiveMQ returns the class path of ActiveMQ's client.
 func requireActiveMQ(t *testing.T) string {
-	missing := func(err error) {
-		const advice = "on Debian or Ubuntu: apt-get install --no-install-recommends default-jdk-headless libactivemq-java"
-		if os.Getenv("CI") == "true" {
-			t.Fatalf("%v; %s", err, advice)
-		}
-		t.Skipf("%v; %s", err, advice)
-	}
-	// Running a source file takes a JDK, which javac is the sign of.
-	for _, program := range []string{"java", "javac"} {
-		if _, err := exec.LookPath(program); err != nil {
-			missing(err)
-		}
-	}
+	const packages = "default-jdk-headless libactivemq-java"
+	need.Program(t, "java", packages)
+	need.Program(t, "javac", packages) // Running a source file takes a JDK.
 	var jars []string
 	for _, name := range []string{"activemq-client", "geronimo-jms_1.1_spec", "hawtbuf", "slf4j-api", "slf4j-nop"} {
 		jar := "/usr/share/java/" + name + ".jar"
-		if _, err := os.Stat(jar); err != nil {
-			missing(err)
-		}
+		_, err := os.Stat(jar)
+		need.Met(t, err, "ActiveMQ's client (apt-get install "+packages+")")
 		jars = append(jars, jar)
 	}
 	return strings.Join(jars, string(os.PathListSeparator))

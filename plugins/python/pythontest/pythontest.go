@@ -2,10 +2,11 @@
 package pythontest
 
 import (
-	"os"
 	"os/exec"
 	"sync"
 	"testing"
+
+	"github.com/flowd/flowd/tests/need"
 )
 
 // system is the interpreter that a plugin's `#!/usr/bin/env python3` finds, as
@@ -20,12 +21,6 @@ var probe = sync.OnceValue(func() error {
 // is skipped or, if CI is set, fails.
 func Interpreter(t testing.TB) string {
 	t.Helper()
-	if err := probe(); err != nil {
-		stop := t.Skipf
-		if os.Getenv("CI") != "" {
-			stop = t.Fatalf
-		}
-		stop("this test needs %s, 3.11 or later, with gRPC (apt-get install python3-grpcio python3-protobuf): %v", system, err)
-	}
+	need.Met(t, probe(), system+", 3.11 or later, with gRPC (apt-get install python3-grpcio python3-protobuf)")
 	return system
 }
