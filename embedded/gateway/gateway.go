@@ -24,6 +24,7 @@ import (
 
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/bridge"
+	"github.com/flowd/flowd/runtime/descriptors"
 )
 
 // Daemon is what clients reach. Of its messages only Body, Headers and
@@ -92,7 +93,7 @@ func Listen(options Options) (*Gateway, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for NATS clients on %s: %w; change listen in the broker block", options.Address, err)
 	}
-	g := &Gateway{options: options, listener: listener}
+	g := &Gateway{options: options, listener: descriptors.Clients.Guard(listener, options.Log)}
 	g.open, g.shut = context.WithCancel(context.Background())
 	return g, nil
 }

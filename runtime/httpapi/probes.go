@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/descriptors"
 )
 
 // Probes is the second address, for a kubelet and for Prometheus. It needs no
@@ -27,7 +28,7 @@ func (p Probes) Start() (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for probes: %w", err)
 	}
-	s := newServer(Options{Metrics: p.Metrics, Log: p.Log}, guard{anyHost: true}, listener)
+	s := newServer(Options{Metrics: p.Metrics, Log: p.Log}, guard{anyHost: true}, descriptors.Operators.Guard(listener, p.Log))
 	s.http.Handler, s.readiness = s.handler(probeRoutes()), p.Ready
 	s.http.MaxHeaderBytes = 32 << 10 // Anyone may call.
 	s.accept()

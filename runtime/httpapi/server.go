@@ -21,6 +21,7 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/runtime/console"
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/descriptors"
 	"github.com/flowd/flowd/runtime/history"
 	"github.com/flowd/flowd/runtime/httpapi/wire"
 	"github.com/flowd/flowd/runtime/httplimit"
@@ -95,7 +96,7 @@ func Listen(options Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the API cannot listen: %w", err)
 	}
-	if options.TLS != nil {
+	if listener = descriptors.Operators.Guard(listener, options.Log); options.TLS != nil {
 		listener = tls.NewListener(listener, options.TLS)
 	}
 	s := newServer(options, newGuard(host, options.Token), listener)

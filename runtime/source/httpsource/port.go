@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/flowd/flowd/runtime/descriptors"
 	"github.com/flowd/flowd/runtime/httplimit"
 )
 
@@ -103,7 +104,7 @@ func (ps *ports) open(address *net.TCPAddr, first *route) error {
 		return fmt.Errorf("cannot listen on %s: %w", first.Listen, errors.Unwrap(err))
 	}
 	address.Port = listener.Addr().(*net.TCPAddr).Port
-	if secure != nil {
+	if listener = descriptors.Clients.Guard(listener, log); secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
 	p := &port{ports: ps, address: address}

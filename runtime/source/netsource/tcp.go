@@ -13,6 +13,7 @@ import (
 	"github.com/flowd/flowd/plugins/api"
 	"github.com/flowd/flowd/plugins/api/tlsconfig"
 	"github.com/flowd/flowd/runtime/codec"
+	"github.com/flowd/flowd/runtime/descriptors"
 	"github.com/flowd/flowd/runtime/source"
 )
 
@@ -114,6 +115,7 @@ func (s *server) Run(ctx context.Context, inlet source.Inlet) error {
 		case err != nil:
 			s.env.Log.Error("cannot accept a connection", "open", s.open.Load(), "error", err)
 			time.Sleep(acceptPause)
+		case descriptors.Clients.Refuse(accepted, s.env.Log):
 		case s.open.Load() >= int64(s.MaxConnections):
 			s.env.Log.Warn("refused a connection past max_connections", "remote_addr", accepted.RemoteAddr().String(), "max_connections", s.MaxConnections)
 			_, _ = accepted.SetLinger(0), accepted.Close() // A reset tells a peer that only writes.
