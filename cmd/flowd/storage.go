@@ -65,6 +65,7 @@ func (s *embedded) start() (err error) {
 func (s *embedded) prepare(ctx context.Context, options engine.Options) (*life, error) {
 	// A stream whose write has failed stays so until its server starts again.
 	if s.used {
+		s.options.Reopening = true
 		if err := cmp.Or(s.Close(), s.start()); err != nil {
 			return nil, err
 		}

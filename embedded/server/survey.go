@@ -204,7 +204,13 @@ func (f *streamFiles) read(buffer *bytes.Buffer) error {
 	f.unsynced = written != f.end.pack
 	// The server keeps a copy of an atomic batch until it is synced. Until then
 	// any part of it may be on disk, and in the index.
-	copies, _ := os.ReadDir(filepath.Join(f.folder, "batches"))
+	copies, err := os.ReadDir(filepath.Join(f.folder, "batches"))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	if err = f.tolerate(err); err != nil {
+		return err
+	}
 	if len(copies) > 0 {
 		written, f.unsynced = 0, true
 	}

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -308,5 +309,27 @@ func TestDamageIsReportedAndTheRestIsKept(t *testing.T) {
 			}
 		}
 		t.Logf("after a crash: %t; %v", crashed, outcomes)
+	}
+}
+
+func TestDamageUnderARunningDaemonEndsIt(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, `queue "in" {}`)
+	d := site.Start()
+	// The broker loads only the first block and the last.
+	for _, body := range []string{"first", strings.Repeat("x", 4<<20), "last"} {
+		d.Send("queue.in", body)
+	}
+	d.Stop()
+	d = site.Start()
+	harm{streams + "/queue:in/msgs/2.blk", "flip", 1000}.do(t, filepath.Join(site.Dir, "flowd-data"))
+	d.Try("", "browse", "queue.in")
+	rig.Eventually(t, "flowd to end", d.Exited)
+	if code := d.End(syscall.SIGKILL); code != 1 || !strings.Contains(d.Log(), "Lost: 1 message of queue.in") {
+		t.Fatalf("flowd ended with %d:\n%s", code, d.Log())
+	}
+	site.Flowd("", "repair")
+	if got := site.Start().Drain("queue.in"); !slices.Equal(got, []string{"first", "last"}) {
+		t.Errorf("got %.100q", got)
 	}
 }

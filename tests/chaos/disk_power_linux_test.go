@@ -46,7 +46,7 @@ func cutUnderWorkload(t *testing.T, program string, times int) error {
 		over()
 	}
 	w.Start("--data-dir", v.data)
-	w.AwaitProgress(20)
+	w.AwaitProgress(100)
 	report := w.Finish()
 	if t.Log(report); len(report.Breaches) > 0 {
 		return errors.New(report.String())
