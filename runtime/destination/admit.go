@@ -53,7 +53,8 @@ func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error
 			send := &parcels[n].Sends[i]
 			d := send.To
 			if !send.Forced && (send.Log != nil || d != nil && d.settings.Load().Persistent) {
-				if err := disk.take(p, send); err != nil && !send.repeats() {
+				// A store that has failed is not full, and the append says so.
+				if err := disk.take(p, send); err != nil && !send.repeats() && p.set.store.Err() == nil {
 					return n, reserved, control.Errorf(control.ErrFull, "%w", err)
 				}
 			}

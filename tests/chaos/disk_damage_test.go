@@ -56,6 +56,14 @@ listener "bad" {
 }
 `
 
+// onlyLong leaves a test out of the short run.
+func onlyLong(t *testing.T) {
+	t.Helper()
+	if t.Parallel(); !*long {
+		t.Skip("it is part of make chaos")
+	}
+}
+
 // hoard is a data folder whose contents are known.
 type hoard struct {
 	dir     string
@@ -297,23 +305,28 @@ func TestDamageIsReportedAndTheRestIsKept(t *testing.T) {
 		}
 		return
 	}
-	for _, crashed := range []bool{false, true} {
-		outcomes := map[string]int{}
-		// The larger orders fill three blocks.
-		for padding, files := range map[int]string{100: "", 50_000: "queue:orders/msgs/"} {
-			h := newHoard(t, crashed, padding)
-			for _, harm := range h.harms(t, dice()) {
-				if strings.Contains(harm.path, files) {
-					t.Run(fmt.Sprint(crashed, padding, " ", strings.ReplaceAll(harm.String(), "/", " ")), func(t *testing.T) { outcomes[h.suffer(t, harm)]++ })
-				}
-			}
-		}
-		t.Logf("after a crash: %t; %v", crashed, outcomes)
+	for name, crashed := range map[string]bool{"stopped": false, "killed": true} {
+		t.Run(name, func(t *testing.T) { sufferAll(t, crashed) })
 	}
 }
 
-func TestDamageUnderARunningDaemonEndsIt(t *testing.T) {
+func sufferAll(t *testing.T, crashed bool) {
 	t.Parallel()
+	outcomes := map[string]int{}
+	// The larger orders fill three blocks.
+	for padding, files := range map[int]string{100: "", 50_000: "queue:orders/msgs/"} {
+		h := newHoard(t, crashed, padding)
+		for _, harm := range h.harms(t, dice()) {
+			if strings.Contains(harm.path, files) {
+				t.Run(fmt.Sprint(padding, " ", strings.ReplaceAll(harm.String(), "/", " ")), func(t *testing.T) { outcomes[h.suffer(t, harm)]++ })
+			}
+		}
+	}
+	t.Log(outcomes)
+}
+
+func TestDamageUnderARunningDaemonEndsIt(t *testing.T) {
+	onlyLong(t)
 	site := rig.NewSite(t, `queue "in" {}`)
 	d := site.Start()
 	// The broker loads only the first block and the last.

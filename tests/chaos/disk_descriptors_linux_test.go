@@ -73,7 +73,7 @@ func TestConnectionsLeaveTheStoreItsDescriptors(t *testing.T) {
 }
 
 func TestAStartWithFewDescriptorsLosesNothing(t *testing.T) {
-	t.Parallel()
+	onlyLong(t)
 	site := rig.NewSite(t, `queue "in" { for_each = [for i in range(12) : tostring(i)] }`)
 	d := site.Start()
 	for i := range 12 {
@@ -82,7 +82,7 @@ func TestAStartWithFewDescriptorsLosesNothing(t *testing.T) {
 	d.Kill()
 	limited := &rig.Site{T: t, Dir: site.Dir, Program: "/bin/sh"}
 	started := 0
-	for limit := 8; limit < 48; limit += size(0, 13, 1) {
+	for limit := 8; limit < 48; limit++ {
 		result := limited.Flowd("", "-c", `ulimit -n "$1" && exec "$0" run . --until-idle`, rig.Bin("flowd"), strconv.Itoa(limit))
 		if result.Code == 0 {
 			started++

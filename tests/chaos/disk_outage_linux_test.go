@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/flowd/flowd/tests/rig"
-	"github.com/flowd/flowd/tests/servers"
 )
 
 var outages = flag.Int("outages", 0, "how often to take the disk or the descriptors from a daemon, in each way (1, or 20)")
@@ -66,9 +65,7 @@ func TestADaemonOutlastsFailedWrites(t *testing.T) {
 }
 
 func TestADaemonOutlastsAFullTmpfs(t *testing.T) {
-	if t.Parallel(); !*long {
-		t.Skip("it is part of make chaos")
-	}
+	onlyLong(t)
 	v := newTmpfs(t, 128)
 	outlast(v, v.filling())
 }
@@ -77,15 +74,14 @@ func TestADaemonOutlastsAFullTmpfs(t *testing.T) {
 func TestADaemonWaitsForAVolumeThatHasGone(t *testing.T) {
 	t.Parallel()
 	v := newExt4(t, t.TempDir(), 64)
-	address, err := servers.FreeAddress()
-	rig.Must(t, err)
-	d := rig.NewSite(t, fmt.Sprintf(`
+	d := rig.NewSite(t, `
 queue "in" {}
 source "http" "in" {
-  listen = %q
+  listen = "127.0.0.1:0"
   path   = "/"
   handler "send" { to = queue.in }
-}`, address)).Start("--data-dir", v.data)
+}`).Start("--data-dir", v.data)
+	address := d.Address("source.in")
 	post := func(body string, want int) {
 		t.Helper()
 		response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Post("http://"+address, "text/plain", strings.NewReader(body))

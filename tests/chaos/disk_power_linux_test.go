@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 	"github.com/flowd/flowd/tests/rig"
 )
 
-var cuts = flag.Int("cuts", 0, "how often to cut the power under the workload, and under files (1, or 100)")
+var cuts = flag.Int("cuts", 0, "how often to cut the power under files (1, or 100), and under the workload (0, or 100)")
 
 // blackout ends a daemon and its volume together, and brings the volume back.
 // It returns what flowd then finds damaged.
@@ -31,7 +32,7 @@ func blackout(v *volume, d *rig.Daemon, cut int) error {
 
 func cutUnderWorkload(t *testing.T, program string, times int) error {
 	v, random := newExt4(t, t.TempDir(), 512), dice()
-	w := New(t, Options{Seed: *seed, Pace: size(0, 100*time.Millisecond, 30*time.Millisecond)})
+	w := New(t, Options{Seed: *seed, Pace: 30 * time.Millisecond})
 	w.Site.Program = program
 	for cut := range times {
 		d := w.Start("--data-dir", v.data)
@@ -143,8 +144,8 @@ func cutUnderFiles(t *testing.T, program string, times int) error {
 }
 
 func TestPromisesHoldThroughPowerCuts(t *testing.T) {
-	t.Parallel()
-	rig.Must(t, cutUnderWorkload(t, "", size(*cuts, 1, 100)))
+	onlyLong(t)
+	rig.Must(t, cutUnderWorkload(t, "", cmp.Or(*cuts, 100)))
 }
 
 func TestFilesAreCopiedWholeThroughPowerCuts(t *testing.T) {

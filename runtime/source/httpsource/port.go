@@ -70,6 +70,9 @@ func (ps *ports) add(r *route) error {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p := ps.byAddress[address.String()]
+	if address.Port == 0 {
+		p = ps.handedOver(r)
+	}
 	if p == nil {
 		return ps.open(address, r)
 	}
@@ -88,6 +91,18 @@ func (ps *ports) add(r *route) error {
 	routes = append([]*route{r}, routes...)
 	slices.SortStableFunc(routes, func(a, b *route) int { return a.pattern.compare(b.pattern) })
 	p.publish(routes)
+	return nil
+}
+
+// handedOver returns the port that 0 became for the source that r replaces, if any.
+func (ps *ports) handedOver(r *route) *port {
+	for _, p := range ps.byAddress {
+		if slices.ContainsFunc(p.table.Load().routes, func(old *route) bool {
+			return old.env.Owner == r.env.Owner && old.Listen == r.Listen && old.env.Leaving.Load() && reflect.DeepEqual(r.TLS, old.TLS)
+		}) {
+			return p
+		}
+	}
 	return nil
 }
 
