@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"crypto/rand"
 	"flag"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/tests/rig"
 )
 
@@ -26,13 +28,17 @@ type outage struct {
 }
 
 func (v *volume) filling() outage {
-	return outage{"no space left on device", func(*rig.Daemon) { v.fill() }, func(*rig.Daemon) { v.free() }}
+	return outage{"no space left on device", func(d *rig.Daemon) {
+		v.fill()
+		// flowd may refuse all else in time, but not a new subscription.
+		_, _ = d.Client.Receive(v.t.Context(), control.Receive{From: "topic.spare", Subscription: rand.Text(), Max: 1})
+	}, func(*rig.Daemon) { v.free() }}
 }
 
 // outlast expects one process to go on after each, with every promise kept.
 func outlast(v *volume, kinds ...outage) {
 	t, random := v.t, dice()
-	w := New(t, Options{Seed: *seed, Pace: size(0, 100*time.Millisecond, 30*time.Millisecond)})
+	w := New(t, Options{Seed: *seed, Pace: size(0, 100*time.Millisecond, 30*time.Millisecond), Blocks: `topic "spare" {}`})
 	d := w.Start("--data-dir", v.data)
 	for _, o := range slices.Repeat(kinds, size(*outages, 1, 20)) {
 		w.AwaitProgress(20)
