@@ -17,8 +17,8 @@ type Gauge interface {
 // Space is what is left for messages that are passed on.
 type Space struct {
 	Free int64
-	// Tight says that so little is left that no backlog should grow.
-	Tight bool
+	// Ample is how much of that can go before no backlog should grow.
+	Ample int64
 }
 
 // Remains are what the files of a broker that is not running hold, whether or

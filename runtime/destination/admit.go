@@ -49,6 +49,7 @@ func (p *Poster) admit(parcels []Parcel) (n int, reserved reservation, err error
 	var disk diskShare
 	for ; n < len(parcels); n++ {
 		var needed reservation
+		disk.before = disk.taken
 		for i := range parcels[n].Sends {
 			send := &parcels[n].Sends[i]
 			d := send.To

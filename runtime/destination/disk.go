@@ -17,9 +17,9 @@ type diskShare struct {
 	broker.Space
 	looked  bool
 	refusal error
-	taken   int64
-	// open has the destinations that were found to be short of trickle.
-	open map[*Destination]bool
+	// before is what was taken by the parcels before the one at hand.
+	taken, before int64
+	loads         map[*Destination]store.Backlog
 }
 
 // take counts a send that is to be stored, or says why there is no room for it.
@@ -37,14 +37,20 @@ func (s *diskShare) take(p *Poster, send *Send) error {
 	if s.taken += 2 * int64(len(send.Record.Body)+overhead); s.taken > s.Free {
 		return fmt.Errorf("the disk of the data folder is too full for this, with %d MiB to spare", max(s.Free, 0)>>20)
 	}
-	if d := send.To; s.Tight && d != nil && !s.open[d] && !p.cycle.Load().includes(send) {
-		if used := d.unfinished(p.set.store.Load); used.Messages > trickle.Messages || used.Bytes > trickle.Bytes {
-			return fmt.Errorf("the disk of the data folder is nearly full, and %s has %d messages to work off first", d.Ref, used.Messages)
+	d := send.To
+	if s.taken < s.Ample || d == nil || p.cycle.Load().includes(send) {
+		return nil
+	}
+	load, known := s.loads[d]
+	if !known {
+		if s.loads == nil {
+			s.loads = map[*Destination]store.Backlog{}
 		}
-		if s.open == nil {
-			s.open = map[*Destination]bool{}
-		}
-		s.open[d] = true
+		load = d.unfinished(p.set.store.Load)
+		s.loads[d] = load
+	}
+	if load.Messages > trickle.Messages || load.Bytes+s.before > trickle.Bytes {
+		return fmt.Errorf("the disk of the data folder is nearly full, and %s has to be worked off first", d.Ref)
 	}
 	return nil
 }

@@ -154,6 +154,10 @@ func (s *Server) fail(c *call, err error) {
 func (s *Server) failure(c *call, err error) (wire.Failure, int) {
 	failure, status := wire.NewFailure(err)
 	if status == http.StatusInternalServerError && c.r.Context().Err() == nil {
+		// A store that has failed gives all kinds of errors, and its own is logged.
+		if why := s.readiness(); errors.Is(why, control.ErrUnavailable) {
+			return wire.NewFailure(why)
+		}
 		s.options.Log.Error("an API request failed", "request", c.r.Pattern, "error", err)
 	}
 	return failure, status

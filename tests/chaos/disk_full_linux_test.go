@@ -66,7 +66,7 @@ func TestAFullDiskRefusesWorkAndEmptiesItself(t *testing.T) {
 	d := rig.NewSite(t, amplifyingFlow).Start("--data-dir", v.data)
 	body := strings.Repeat("x", 16<<10)
 	// Others have taken most of it, and flowd's own backlog takes the rest.
-	rig.Must(t, os.WriteFile(filepath.Join(v.dir, "others"), make([]byte, size(0, 39<<20, 24<<20)), 0o600))
+	rig.Must(t, os.WriteFile(filepath.Join(v.dir, "others"), make([]byte, size(0, 39<<20, 32<<20)), 0o600))
 	var accepted int64
 	for ; ; accepted++ {
 		if _, err := d.Client.Publish(t.Context(), "queue.in", control.Outgoing{Body: []byte(body)}); errors.Is(err, control.ErrFull) {
@@ -79,7 +79,7 @@ func TestAFullDiskRefusesWorkAndEmptiesItself(t *testing.T) {
 	expectText(t, fmt.Sprint(d.Client.Ready(t.Context())), "nearly full")
 
 	d.Run("start", "listener.amplify")
-	d.AwaitLog(`waiting for room.*the disk of the data folder`)
+	d.AwaitLog(`waiting for room.*queue.many has to be worked off first`)
 	d.Run("start", "listener.pass")
 	d.Run("start", "listener.sink")
 	d.Await("all to come through", func(s control.Status) bool { return s.Listeners["sink"].Processed >= 16*accepted })
