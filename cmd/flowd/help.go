@@ -22,7 +22,7 @@ func addHelp(root *cobra.Command) {
 	}{
 		{"Write and run flows:", []string{"init", "run", "validate", "fmt", "test", "describe", "schedule", "plugin"}},
 		{"Work with messages:", []string{"send", "receive", "browse", "tap", "purge", "dead-letters"}},
-		{"Operate a daemon:", []string{"status", "health", "start", "stop", "fire", "reload", "delete", "backup", "restore"}},
+		{"Operate a daemon:", []string{"status", "health", "start", "stop", "fire", "reload", "delete", "backup", "restore", "repair"}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range root.Commands() {

@@ -73,14 +73,14 @@ func (d *disk) look() (broker.Space, error) {
 func (d *disk) measure() (broker.Space, error) {
 	var stats syscall.Statfs_t
 	if err := syscall.Statfs(d.dir, &stats); err != nil {
-		return broker.Space{}, fmt.Errorf("the data folder %s is not usable: %w", d.dir, err)
+		return broker.Space{Tight: true}, fmt.Errorf("the data folder %s is not usable: %w", d.dir, err)
 	}
 	free, total := int64(stats.Bavail)*int64(stats.Bsize), int64(stats.Blocks)*int64(stats.Bsize)
 	limit, kept := min(nearlyFull, total/4), min(margin, total/16)
-	space := broker.Space{Free: free - kept, Ample: free - limit/2}
+	space := broker.Space{Free: free - kept, Tight: free < limit/2, Low: limit/2 - kept}
 	switch path := filepath.Join(d.dir, reserveFile); {
 	case total == 0: // The file system does not say.
-		return broker.Space{Free: 1 << 62, Ample: 1 << 62}, nil
+		return broker.Space{Free: 1 << 62}, nil
 	case free < kept:
 		if d.reserved = false; os.Remove(path) == nil {
 			return d.measure()

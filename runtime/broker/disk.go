@@ -17,8 +17,10 @@ type Gauge interface {
 // Space is what is left for messages that are passed on.
 type Space struct {
 	Free int64
-	// Ample is how much of that can go before no backlog should grow.
-	Ample int64
+	// Tight says that so little is left that no backlog should grow. It will be
+	// so, if not before, once Free is under Low.
+	Tight bool
+	Low   int64
 }
 
 // Remains are what the files of a broker that is not running hold, whether or

@@ -38,7 +38,7 @@ func (s *diskShare) take(p *Poster, send *Send) error {
 		return fmt.Errorf("the disk of the data folder is too full for this, with %d MiB to spare", max(s.Free, 0)>>20)
 	}
 	d := send.To
-	if s.taken < s.Ample || d == nil || p.cycle.Load().includes(send) {
+	if !s.Tight && s.Free-s.taken >= s.Low || d == nil || p.cycle.Load().includes(send) {
 		return nil
 	}
 	load, known := s.loads[d]

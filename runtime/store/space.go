@@ -11,10 +11,10 @@ import (
 func (s *Store) Space() broker.Space {
 	gauge, ok := s.broker.(broker.Gauge)
 	if !ok {
-		return broker.Space{Free: math.MaxInt64, Ample: math.MaxInt64}
+		return broker.Space{Free: math.MaxInt64}
 	}
 	const plenty = 256 << 20
-	if space := gauge.Space(); space.Ample > plenty {
+	if space := gauge.Space(); space.Free-space.Low > plenty {
 		return space
 	}
 	var queued int64
@@ -24,5 +24,6 @@ func (s *Store) Space() broker.Space {
 	}
 	s.mu.Unlock()
 	space := gauge.Space() // Again, so that an append that ends meanwhile is not missed.
-	return broker.Space{Free: space.Free - queued, Ample: space.Ample - queued}
+	space.Free -= queued
+	return space
 }
