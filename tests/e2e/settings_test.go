@@ -2,16 +2,19 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/flowd/flowd/plugins/api/tlsconfig/tlstest"
 	"github.com/flowd/flowd/tests/rig"
+	"github.com/flowd/flowd/tests/servers"
 )
 
-// These spell the API and its answers by hand, as a client in another language
+// This spells the API and its answers out, as a client in another language
 // would, where other tests share their names with the daemon through its Go client.
 
 const spelledFlow = `
@@ -126,4 +129,24 @@ source "stdin" "lines" {
 }`)
 	sameLines(t, []string{site.RunUntilIdle("a\nb\n", 0, "--timeout", "1h").Stdout}, []string{"a|b|"})
 	contains(t, site.RunUntilIdle("bad\n", 1, "--timeout", "300ms").Stderr, "not idle after 300ms")
+}
+
+func TestNamespacesKeepDaemonsApartOnAServerThatWantsCredentialsAndTLS(t *testing.T) {
+	t.Parallel()
+	cert, key := tlstest.Pair(t, "localhost")
+	nats := rig.StartNATS(t, servers.NATSOptions{Servers: 1, Settings: fmt.Sprintf(
+		"authorization { user: flowd, password: sesame }\ntls { cert_file: %q, key_file: %q }", cert, key)})
+	start := func(namespace string) *rig.Daemon {
+		return rig.NewSite(t, rig.Broker(nats.URLs(), fmt.Sprintf(`namespace = %q
+  tls { ca_file = %q }
+  credentials {
+    user     = "flowd"
+    password = "sesame"
+  }`, namespace, cert))+`queue "orders" {}`).Start()
+	}
+	shop, other := start("shop"), start("other")
+	shop.Send("queue.orders", "for the shop")
+	other.Send("queue.orders", "for the other")
+	sameLines(t, other.Drain("queue.orders"), []string{"for the other"})
+	sameLines(t, shop.Drain("queue.orders"), []string{"for the shop"})
 }
