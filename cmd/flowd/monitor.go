@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/flowd/flowd/plugins/pacing"
 	"github.com/flowd/flowd/runtime/chain"
 	"github.com/flowd/flowd/runtime/httpapi"
 	"github.com/flowd/flowd/runtime/metrics"
@@ -27,7 +28,7 @@ type monitor struct {
 func (r *runner) startMonitor(ctx context.Context) (_ *monitor, err error) {
 	m, daemon, log := &monitor{}, r.definition.Daemon, r.log.Logger()
 	followMemoryLimit(ctx, log)
-	paceCollector(ctx)
+	pacing.Collector(ctx)
 	measuring := metrics.Options{Version: buildVersion(), DataDir: daemon.DataDir, Wheel: r.wheel, Log: log, Daemon: m.daemon}
 	if daemon.Tracing != nil {
 		if m.tracer, err = tracing.New(ctx, tracing.Options{Settings: daemon.Tracing, Version: buildVersion(), Log: log, Redact: r.log.Redact}); err != nil {

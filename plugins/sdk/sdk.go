@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/flowd/flowd/plugins/api"
+	"github.com/flowd/flowd/plugins/pacing"
 	"github.com/flowd/flowd/plugins/protocol"
 )
 
@@ -53,7 +54,8 @@ func (p Plugin) config() Configurable {
 }
 
 // Serve runs the plugin until flowd stops it. What the plugin prints, or logs
-// with log/slog, goes to flowd's log.
+// with log/slog, goes to flowd's log. Unless GOGC is set, it paces the garbage
+// collector as flowd does its own.
 func Serve(p Plugin) {
 	handshake := protocol.Handshake()
 	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue {
@@ -64,6 +66,7 @@ func Serve(p Plugin) {
 	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	slog.SetDefault(log)
 	go exitWithHost()
+	pacing.Collector(context.Background())
 
 	service := newServer(p, log)
 	defer service.closeHandlers()
