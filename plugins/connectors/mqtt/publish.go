@@ -1,13 +1,10 @@
 package mqtt
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"sync"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -81,6 +78,7 @@ func (p *publisher) Write(ctx context.Context, items []*api.Item[publishSettings
 			item.Err = b.add(i, packet)
 		}
 	}
+	b.send()
 	for answered := range b.finish {
 		if items[answered.index].Err = nil; answered.code >= firstFailure {
 			items[answered.index].Err = (&refusal{"the broker refused the message", answered.code}).failure()
@@ -93,7 +91,7 @@ func (p *publisher) Write(ctx context.Context, items []*api.Item[publishSettings
 	}
 }
 
-// allows checks a packet against the limits that the broker named.
+// allows checks a packet against what the broker offers.
 func (c *connection) allows(packet *packets.Publish) error {
 	limits := c.connack.Properties
 	switch {
@@ -101,81 +99,8 @@ func (c *connection) allows(packet *packets.Publish) error {
 		return fmt.Errorf("the broker offers at most qos %d", *limits.MaximumQoS)
 	case packet.Retain && !limits.RetainAvailable:
 		return errors.New("the broker retains no messages")
-	case limits.MaximumPacketSize != nil:
-		if size, _ := packet.WriteTo(io.Discard); size > int64(*limits.MaximumPacketSize) {
-			return api.Reject(fmt.Errorf("the message takes %d bytes, and the broker allows %d", size, *limits.MaximumPacketSize))
-		}
 	}
 	return nil
-}
-
-// flushSize is how many bytes a batch gathers before it writes, with room in the window.
-const flushSize = 64 << 10
-
-var errUnanswered = errors.New("not answered")
-
-// batch writes publications as far as the window lets it, with one call.
-type batch struct {
-	*connection
-	unsent  bytes.Buffer
-	answers chan answer
-	awaited int
-}
-
-// add returns errUnanswered, unless the packet is one that gets no answer.
-func (b *batch) add(index int, packet *packets.Publish) error {
-	if packet.QoS == 0 {
-		b.flush()
-		if _, err := packet.WriteTo(b.socket); err != nil {
-			return b.lost()
-		}
-		return nil
-	}
-	if b.unsent.Len() > flushSize {
-		b.flush()
-	}
-	select {
-	case packet.PacketID = <-b.window.free:
-	default:
-		b.flush()
-		select {
-		case packet.PacketID = <-b.window.free:
-		case <-b.life.Done():
-			return errUnanswered
-		}
-	}
-	if _, err := packet.WriteTo(&b.unsent); err != nil {
-		b.window.free <- packet.PacketID
-		return api.Reject(err)
-	}
-	b.window.swap(packet.PacketID, waiter{b.answers, index})
-	b.awaited++
-	return errUnanswered
-}
-
-// flush leaves a failure to end the connection.
-func (b *batch) flush() {
-	lock := b.socket.(sync.Locker)
-	lock.Lock()
-	defer lock.Unlock()
-	_, _ = b.unsent.WriteTo(b.socket)
-	b.unsent.Reset()
-}
-
-// finish yields the answers, until all have come or the connection has ended.
-func (b *batch) finish(yield func(answer) bool) {
-	b.waiters.Add(1)
-	defer b.waiters.Add(-1)
-	b.flush()
-	for b.awaited > 0 && (b.life.Err() == nil || len(b.answers) > 0) {
-		select {
-		case answered := <-b.answers:
-			if b.awaited--; !yield(answered) {
-				return
-			}
-		case <-b.life.Done():
-		}
-	}
 }
 
 // lost is the outcome of what was unanswered when the connection ended.

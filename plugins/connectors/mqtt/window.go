@@ -19,6 +19,9 @@ type window struct {
 	socket io.Writer
 	// free holds the packet ids that are not in use.
 	free chan uint16
+	// turn is held while a batch takes ids. Batches that took them by turns
+	// would each wake for one answer, and write one packet.
+	turn sync.Mutex
 
 	mu      sync.Mutex
 	waiting [maxWindow + 1]waiter
