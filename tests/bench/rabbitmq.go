@@ -26,6 +26,7 @@ var rabbitSystem = system{
 		})
 	},
 	address: rabbitURL, put: putRabbit, take: takeRabbit,
+	workers: 4,
 	config:  "url = ADDRESS",
 	handler: `handler "amqp.publish" { routing_key = "orders" }`,
 	source:  "source \"amqp.consume\" \"import\" {\n  queue = \"orders\"",
