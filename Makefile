@@ -1,6 +1,7 @@
 VERSION ?= $(shell packaging/version.sh 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-GO_BUILD = CGO_ENABLED=0 go build
+# gRPC's trace pages use text/template, and with that in a program the linker keeps every exported method: 5 MB more.
+GO_BUILD = CGO_ENABLED=0 go build -tags grpcnotrace
 # The race detector needs a C compiler on Linux; without one, tests run without it.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LISTEN ?= 127.0.0.1:8081
@@ -67,9 +68,9 @@ lint-console:
 docs:
 	go test ./cmd/flowd ./tests/connectors -count=1 -run TestReferenceIsCurrent -write-docs
 
-# BENTO is the path of a Bento binary to compare with. See docs/performance.md.
+# BENTO is the path of a Bento binary to compare with. CHART=docs/speed.svg draws the README's chart. See docs/performance.md.
 bench: build
-	go run ./tests/bench -flowd bin/flowd $(if $(BENTO),-bento $(BENTO)) $(BENCH)
+	go run ./tests/bench -flowd bin/flowd $(if $(BENTO),-bento $(BENTO)) $(if $(CHART),-chart $(CHART)) $(BENCH)
 
 # The long fault campaign. CHAOS takes flags, as in CHAOS='-seed 7 -kills 100'. See docs/reliability.md.
 chaos:

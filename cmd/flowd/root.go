@@ -27,7 +27,6 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().String("api", "", "the `address` of the daemon's HTTP API (default $FLOWD_API, else "+defaultAPI+")")
-	root.SetVersionTemplate("flowd {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		backupCommand(),
