@@ -21,7 +21,8 @@ const ownProgram = "/proc/self/exe"
 // uses, which takes no disk. The rest then leave the page cache, unless another
 // process has them mapped. One that is needed later is read again.
 func shedStartPages(ctx context.Context) error {
-	const warmingUp = 3 * time.Second
+	// It is long, so that a daemon which keeps restarting finds them all cached.
+	const warmingUp = time.Minute
 	path, pathErr := os.Readlink(ownProgram)
 	smaps, smapsErr := os.ReadFile("/proc/self/smaps")
 	if err := errors.Join(pathErr, smapsErr); err != nil {
