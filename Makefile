@@ -9,7 +9,7 @@ FUZZTIME ?= 5m
 FUZZ ?= .
 FUZZPKG ?= ./...
 
-.PHONY: build daemon connectors run dist test fuzz test-install lint lint-shell lint-console docs bench chaos clean
+.PHONY: build daemon connectors run dist test fuzz test-install lint lint-shell lint-console docs bench cluster sweep chaos clean
 
 build: daemon connectors
 
@@ -28,6 +28,10 @@ run: daemon
 	@echo "  curl -d '{\"id\": 1, \"total\": 10.50, \"customer\": {\"email\": \"ada@example.com\"}}' http://$(LISTEN)/orders"
 	@echo
 	@exec bin/flowd run examples/flows/quickstart --var listen=$(LISTEN)
+
+# Three NATS servers and two daemons on loopback, until Ctrl-C.
+cluster: daemon
+	@exec examples/cluster/run.sh
 
 # Archives, Debian packages and their checksums, in dist/. See docs/install.md.
 dist: GO_BUILD += -trimpath
@@ -68,9 +72,18 @@ lint-console:
 docs:
 	go test ./cmd/flowd ./tests/connectors -count=1 -run TestReferenceIsCurrent -write-docs
 
+# SLOW_DISK=1 adds 1 ms to each fsync of the benchmark or the sweep, and of all that they start.
+# strace stops a thread at every call until it makes a traced one, and each of Go's starts with sigaltstack.
+SLOW_SYNC = strace -f --seccomp-bpf -qq -o /dev/null -e trace=fsync,fdatasync,sigaltstack -e inject=fsync,fdatasync:delay_exit=1000
+RUN_BENCH = go run $(if $(SLOW_DISK),-exec '$(SLOW_SYNC)') ./tests/bench
+
+# Times each part of flowd at three sizes. SWEEP takes flags, as in SWEEP='-only codec'.
+sweep: daemon
+	$(RUN_BENCH) sweep -flowd bin/flowd $(SWEEP)
+
 # BENTO is the path of a Bento binary to compare with. CHART=docs/speed.svg draws the README's chart. See docs/performance.md.
 bench: build
-	go run ./tests/bench -flowd bin/flowd $(if $(BENTO),-bento $(BENTO)) $(if $(CHART),-chart $(CHART)) $(BENCH)
+	$(RUN_BENCH) -flowd bin/flowd $(if $(BENTO),-bento $(BENTO)) $(if $(CHART),-chart $(CHART)) $(BENCH)
 
 # The long fault campaign. CHAOS takes flags, as in CHAOS='-seed 7 -kills 100'. See docs/reliability.md.
 chaos:
