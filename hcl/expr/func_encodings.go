@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/url"
 	"strings"
+	"sync"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/ianaindex"
@@ -92,9 +93,14 @@ func decodeCSV(f *frame, args []Value) (Value, error) {
 	}
 }
 
+// gzipWriters are kept, as their tables cost far more than a small text does.
+var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 func base64Gzip(_ *frame, args []Value) (Value, error) {
 	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
+	writer := gzipWriters.Get().(*gzip.Writer)
+	defer gzipWriters.Put(writer)
+	writer.Reset(&packed)
 	_, err := io.WriteString(writer, args[0].text)
 	err = errors.Join(err, writer.Close())
 	return String(base64.StdEncoding.EncodeToString(packed.Bytes())), err

@@ -67,7 +67,7 @@ func chainScenes() []scene {
 		}),
 		growing("handler file, a part to each", tenfold("files", 4), func(n int) trip {
 			t := evaluating("body", func(int) []int { return listOf(n, identity) }, identity)
-			t.after = `handler "split" { items = body }
+			t.together, t.after = 50, `handler "split" { items = body }
 			handler "file" { path = "out/${body}" }`
 			t.then = func(s *stage, _ string, count int) error {
 				return times(n, func(i int) error {

@@ -195,7 +195,7 @@ func objectFunctions() []scene {
 	return []scene{
 		calling("keys(body)", fields, inOrder),
 		calling("values(body)", fields, inOrder),
-		evaluating("[for key, _ in body : lookup(body, key)]", fields, inOrder).scene("function lookup, of each key"),
+		evaluating("[for key, _ in body : lookup(body, key)]", fields, func(w wide) []string { return w }).scene("function lookup, of each key"),
 		calling(`merge(body, { more = "more" })`, fields, func(w wide) wide { return append(slices.Clip(w), "more") }),
 		calling("tomap(body)", fields, identity),
 		calling("transpose(body)", lists, identity),

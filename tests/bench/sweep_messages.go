@@ -65,7 +65,11 @@ func (s *stage) batch() int {
 	if s.axis.unit != inBytes {
 		return s.size
 	}
-	return min(5000, 6_000_000/s.size)
+	size := s.size
+	if len(s.samples) > 0 {
+		size = max(size, len(s.samples[0])) // No document is smaller.
+	}
+	return max(tapped, min(5000, 6_000_000/size))
 }
 
 // timedBatch times work on a batch: for each message if the axis is their size,

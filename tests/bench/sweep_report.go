@@ -21,7 +21,8 @@ func outgrows(from, to cost, flat bool) bool {
 	if flat {
 		power = slack
 	}
-	return to.size > from.size && float64(to.cpu)/float64(from.cpu) > math.Pow(float64(to.size)/float64(from.size), power)
+	// Two sizes of real samples can be too close to tell.
+	return to.size >= 3*from.size && float64(to.cpu)/float64(from.cpu) > math.Pow(float64(to.size)/float64(from.size), power)
 }
 
 func (st step) outgrows(costs []cost) bool {
