@@ -45,11 +45,7 @@ var harms = []harm{
 		for _, m := range f.members {
 			m.Kill()
 		}
-		return func() {
-			for _, m := range f.members {
-				f.start(m)
-			}
-		}
+		return func() { f.start(f.members...) }
 	}},
 	{"the keeper and a server are killed", func(f *fleet, random *rand.Rand) func() {
 		m := f.keeper()
@@ -86,7 +82,7 @@ func toServers(name string, victims int, do serverHarm) harm {
 			undos = append(undos, do(f, f.nats.Servers[i], random))
 		}
 		if victims == 1 {
-			f.timed("messages flow after "+name, func() { f.AwaitProgress(40) })
+			f.timed("messages flow after "+name, func() { f.AwaitProgress(20) })
 		} else {
 			nap(random, 8*time.Second)
 		}

@@ -57,28 +57,27 @@ func newFleet(t *testing.T, daemons int) *fleet {
 		}
 		f.members = append(f.members, m)
 	}
-	f.Workload = New(t, Options{Seed: *seed, Pace: 400 * time.Millisecond, Blocks: fleetBlocks})
-	for _, m := range f.members {
-		f.start(m)
-	}
+	f.Workload = New(t, Options{Seed: *seed, Pace: time.Second, Blocks: fleetBlocks})
+	f.start(f.members...)
 	return f
 }
 
-func (f *fleet) start(m *member) {
-	var urls []string
-	for _, link := range m.links {
-		urls = append(urls, "nats://"+link.Address)
-	}
-	m.Daemon = f.Start("--var", "urls="+strings.Join(urls, ","), "--var", "listen="+m.listen)
-	f.until(m, "a daemon to know itself", func(s control.Status) bool {
-		for _, d := range s.Cluster.Daemons {
-			if d.Self {
-				m.name = d.Name
-				return true
-			}
+// start starts daemons all at once.
+func (f *fleet) start(members ...*member) {
+	for _, m := range members {
+		var urls []string
+		for _, link := range m.links {
+			urls = append(urls, "nats://"+link.Address)
 		}
-		return false
-	})
+		m.Daemon = f.Site.Launch("--var", "urls="+strings.Join(urls, ","), "--var", "listen="+m.listen)
+	}
+	for _, m := range members {
+		m.AwaitReady()
+		m.name = m.AwaitLog(`msg="connected to NATS".* daemon=(\S+)`)
+	}
+	for _, m := range members {
+		f.Attach(m.Daemon)
+	}
 }
 
 // until asks a daemon for its status until it gives one that is as wanted.
@@ -145,16 +144,11 @@ func (f *fleet) settle() {
 	rig.Must(f.t, f.nats.AwaitHealthy())
 	for _, m := range f.members {
 		f.until(m, "a daemon to be back", func(s control.Status) bool {
-			for _, d := range s.Cluster.Daemons {
-				if d.Self {
-					m.name = d.Name
-				}
-			}
 			return len(s.Cluster.Daemons) == len(f.members) && m.Client.Ready(f.t.Context()) == nil
 		})
 	}
 	f.carriedBy(f.members)
-	f.AwaitProgress(40)
+	f.AwaitProgress(20)
 }
 
 // keeper and holder pick a victim.

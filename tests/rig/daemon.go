@@ -75,9 +75,15 @@ func (s *Site) Launch(args ...string) *Daemon {
 func (s *Site) Start(args ...string) *Daemon {
 	s.T.Helper()
 	d := s.Launch(args...)
+	d.AwaitReady()
+	return d
+}
+
+// AwaitReady waits until a daemon that was launched is ready.
+func (d *Daemon) AwaitReady() {
+	d.T.Helper()
 	d.API = d.AwaitLog(`msg\W+ready\W+api[":=]+([^\s"]+)`)
 	d.Client = client.New(d.API, "")
-	return d
 }
 
 // AwaitLog waits for a match in the log, and returns its last group.
