@@ -84,7 +84,7 @@ func workloads() []workload {
 		name: "fan-out", about: "a topic to 10 durable subscriptions, each mapping to a file; deliveries", scale: 0.2,
 		flowd:   fanOut(10),
 		targets: []target{{metric: rate, least: 1, of: plainHop}},
-	}, metricsCost(), {
+	}, scaleOut(), metricsCost(), {
 		name: "plugin", about: "queue, upper-casing in another process, queue",
 		flowd:   hop{blocks: `plugin "upper" {}`, listener: `handler "upper.upper" {}`, output: uppercased}.run,
 		peers:   bentos(bentoHop(bentoSubprocess, uppercased), 0.08, 0.04),

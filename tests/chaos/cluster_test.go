@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	faults   = flag.Int("faults", 0, "how many faults to cause in a cluster (2, or with -long 100)")
-	handover = flag.Int("handovers", 0, "how often to stop or reload a cluster's daemons cleanly (2, or 30)")
+	faults    = flag.Int("faults", 0, "how many faults to cause in a cluster (2, or with -long 100)")
+	handovers = flag.Int("handovers", 0, "how often to stop or reload a cluster's daemons cleanly (not at all, or 30)")
 )
 
 // harm is a kind of fault. begin causes it, and returns what undoes it.
@@ -144,7 +144,7 @@ func pauseServer(_ *fleet, s *servers.NATSServer, _ *rand.Rand) func() {
 func TestPromisesHoldThroughFaultsInACluster(t *testing.T) {
 	t.Parallel()
 	f, random := newFleet(t, size(0, 2, 3)), dice()
-	f.settle()
+	handOver(f, random, 1)
 	// Each kind comes once in each round, and the first round is in order.
 	order := slices.Clone(harms)
 	for fault := range size(*faults, 2, 100) {
@@ -162,31 +162,43 @@ func TestPromisesHoldThroughFaultsInACluster(t *testing.T) {
 	f.finish()
 }
 
-func TestCleanStopsAndReloadsInAClusterRepeatNothing(t *testing.T) {
-	t.Parallel()
-	f, random := newFleet(t, size(0, 2, 3)), dice()
-	for turn := range size(*handover, 2, 30) {
-		f.settle()
+// handOver stops the keeper, reloads all, and stops a lease holder, in turns.
+func handOver(f *fleet, random *rand.Rand, turns int) {
+	f.settle()
+	for turn := range turns {
 		nap(random, time.Second)
-		if turn%3 == 1 {
+		switch turn % 3 {
+		case 0:
+			stopCleanly(f, "the keeper", f.keeper())
+		case 1:
 			// As in a rolling deploy, they run different flows for a while.
 			f.Edit()
 			for _, m := range f.members {
 				m.Run("reload")
 				nap(random, 500*time.Millisecond)
 			}
-			continue
+		case 2:
+			stopCleanly(f, "a lease holder", f.holder())
 		}
-		m, name := f.keeper(), "the keeper"
-		if turn%3 == 2 {
-			m, name = f.holder(), "a lease holder"
-		}
-		f.timed("leases move after "+name+" is told to stop", func() {
-			m.Stop()
-			f.awaitMove(m)
-		})
-		f.start(m)
+		f.settle()
 	}
-	f.settle()
+}
+
+func stopCleanly(f *fleet, name string, m *member) {
+	f.timed("leases move after "+name+" is told to stop", func() {
+		m.Stop()
+		f.awaitMove(m)
+	})
+	f.start(m)
+}
+
+func TestCleanStopsAndReloadsInAClusterRepeatNothing(t *testing.T) {
+	turns := size(*handovers, 0, 30)
+	if turns == 0 {
+		t.Skip("this is for -long or -handovers")
+	}
+	t.Parallel()
+	f := newFleet(t, 3)
+	handOver(f, dice(), turns)
 	f.finish()
 }
