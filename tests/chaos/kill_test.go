@@ -14,7 +14,7 @@ func killRepeatedly(t *testing.T, w *Workload, times int) {
 	random, moments := dice(), map[string]int{}
 	// How long these took the last time, so that kills spread over them on any machine.
 	var starting, reloading time.Duration
-	for kill := range times {
+	for kill := 0; kill < times; kill++ {
 		moment := []string{"at work", "in a reload", "in start-up", "at work", "in a stop", "at work", "in start-up", "in a reload"}[kill%8]
 		if moments[moment]++; kill%100 == 99 {
 			t.Logf("%s %+v", clock(time.Now()), w.Counts())
@@ -49,7 +49,7 @@ func killRepeatedly(t *testing.T, w *Workload, times int) {
 				t.Fatalf("flowd stopped with %d:\n%s", code, d.Log())
 			} else if code == 0 {
 				moments[moment]--
-				moments["too late, after a stop"]++
+				times++ // It came too late.
 			}
 			over()
 			continue
