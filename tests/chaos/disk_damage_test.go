@@ -115,17 +115,17 @@ func newHoard(t *testing.T, crashed bool, padding int) hoard {
 
 const streams = "jetstream/$G/streams"
 
-// harm is one way to spoil a file or folder, at an offset.
-type harm struct {
+// injury is one way to spoil a file or folder, at an offset.
+type injury struct {
 	path, kind string
 	offset     int
 }
 
-func (h harm) String() string {
+func (h injury) String() string {
 	return fmt.Sprintf("%s %s at %d", h.kind, strings.TrimPrefix(h.path, streams+"/"), h.offset)
 }
 
-func (h harm) do(t *testing.T, dir string) {
+func (h injury) do(t *testing.T, dir string) {
 	path := filepath.Join(dir, h.path)
 	if h.kind == "remove" {
 		rig.Must(t, os.RemoveAll(path))
@@ -147,17 +147,17 @@ func (h harm) do(t *testing.T, dir string) {
 }
 
 // harms lists each kind for each file and folder, at both ends and at random.
-func (h hoard) harms(t *testing.T, random *rand.Rand) (all []harm) {
+func (h hoard) harms(t *testing.T, random *rand.Rand) (all []injury) {
 	rig.Must(t, fs.WalkDir(os.DirFS(h.dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == "." {
 			return err
 		}
 		info, err := entry.Info()
-		if all = append(all, harm{path, "remove", 0}); err != nil || entry.IsDir() {
+		if all = append(all, injury{path, "remove", 0}); err != nil || entry.IsDir() {
 			return err
 		}
 		size := int(info.Size())
-		if all = append(all, harm{path, "extend", size}); size == 0 {
+		if all = append(all, injury{path, "extend", size}); size == 0 {
 			return nil
 		}
 		offsets := []int{random.IntN(size)}
@@ -165,7 +165,7 @@ func (h hoard) harms(t *testing.T, random *rand.Rand) (all []harm) {
 			offsets = append(offsets, 0, 3, size-1, random.IntN(size), random.IntN(size))
 		}
 		for _, offset := range offsets {
-			all = append(all, harm{path, "cut", offset}, harm{path, "flip", offset}, harm{path, "zero", offset})
+			all = append(all, injury{path, "cut", offset}, injury{path, "flip", offset}, injury{path, "zero", offset})
 		}
 		return nil
 	}))
@@ -231,7 +231,7 @@ func mend(site *rig.Site, t *testing.T, dir string) (report damageReport) {
 
 // suffer does the harm to a copy, and holds what flowd says is lost against
 // what it then delivers. It returns the kind of outcome.
-func (h hoard) suffer(t *testing.T, harm harm) string {
+func (h hoard) suffer(t *testing.T, harm injury) string {
 	site := rig.NewSite(t, damageFlow)
 	dir := filepath.Join(site.Dir, "flowd-data")
 	rig.Must(t, os.CopyFS(dir, os.DirFS(h.dir)))
@@ -295,7 +295,7 @@ func TestDamageIsReportedAndTheRestIsKept(t *testing.T) {
 	t.Parallel()
 	if !*long {
 		h := newHoard(t, false, 100)
-		for harm, want := range map[harm]string{
+		for harm, want := range map[injury]string{
 			{streams + "/queue:orders/msgs/1.blk", "flip", 15_000}: "messages lost",
 			{streams + "/flowd:state", "remove", 0}:                "progress lost",
 		} {
@@ -335,7 +335,7 @@ func TestDamageUnderARunningDaemonEndsIt(t *testing.T) {
 	}
 	d.Stop()
 	d = site.Start()
-	harm{streams + "/queue:in/msgs/2.blk", "flip", 1000}.do(t, filepath.Join(site.Dir, "flowd-data"))
+	injury{streams + "/queue:in/msgs/2.blk", "flip", 1000}.do(t, filepath.Join(site.Dir, "flowd-data"))
 	d.Try("", "browse", "queue.in")
 	rig.Eventually(t, "flowd to end", d.Exited)
 	if code := d.End(syscall.SIGKILL); code != 1 || !strings.Contains(d.Log(), "Lost: 1 message of queue.in") {
