@@ -44,8 +44,8 @@ func drawChart(results map[string][]result, machine string) (string, error) {
 	}
 	for _, group := range charted {
 		bars := results[group.workload]
-		if len(bars) < 2 {
-			return "", fmt.Errorf("the chart needs the workload %s, with a peer", group.workload)
+		if len(bars) < 2 || bars[0].contender != flowdName {
+			return "", fmt.Errorf("the chart needs the workload %s, on flowd and a peer", group.workload)
 		}
 		fastest := slices.MaxFunc(bars, func(a, b result) int { return cmp.Compare(a.figures[rate], b.figures[rate]) }).figures[rate]
 		text(0, ` font-weight="bold"`, group.heading)

@@ -132,10 +132,10 @@ func compare(ctx context.Context, s settings, chosen []workload, machine string)
 	if s.count < fullCount {
 		all.note(fmt.Sprintf("The targets are meant for -n %d or more.", fullCount))
 	}
-	if err := errors.Join(append(failures, all.print(os.Stdout), ctx.Err())...); err != nil || s.chart == "" {
-		return err
+	if s.chart != "" {
+		failures = append(failures, writeChart(s.chart, all.results, machine))
 	}
-	return writeChart(s.chart, all.results, machine)
+	return errors.Join(append(failures, all.print(os.Stdout), ctx.Err())...)
 }
 
 // locate makes a program's path absolute, as each run has its own folder.
