@@ -116,8 +116,9 @@ func (b *shared) Delete(ctx context.Context, name string) error {
 func (b *shared) fence(ctx context.Context, name string) (s *stream, err error) {
 	config := b.config(name)
 	config.Replicas = b.replicas
-	// An earlier writer's last write may land after the end has been read.
-	for err = errOvertaken; errors.Is(err, errOvertaken); {
+	// An earlier writer's last write may land after the end has been read. But
+	// ctx may have ended with that error too, on another stream.
+	for again := true; again; again = errors.Is(err, errOvertaken) && ctx.Err() == nil {
 		var handle jetstream.Stream
 		err = Insist(ctx, func(ctx context.Context) (err error) {
 			if handle, err = b.handle(ctx, config); err == nil && handle.CachedInfo().Config.Replicas != b.replicas {
