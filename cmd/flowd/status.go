@@ -114,7 +114,7 @@ func (p *statusPage) addCluster(status control.Status) {
 	p.note("NATS", "", map[string]string{
 		control.SyncAlways:  "the servers sync each write before they acknowledge it",
 		control.SyncLater:   "a server acknowledges before it syncs, so a power cut can lose accepted messages: set its sync_interval to always",
-		control.SyncUnknown: "it is unknown whether the servers sync: give monitor_urls in the broker block",
+		control.SyncUnknown: "it is unknown whether the servers sync: give each one's address in the broker's monitor_urls",
 	}[status.Cluster.Sync])
 }
 

@@ -17,31 +17,32 @@ import (
 const FormatVersion = 1
 
 // The keys of a namespace's bucket. restoringKey is set while its streams hold
-// only a part of a backup.
+// only a part of a backup. trialKey is written only to see that it may be.
 const (
 	formatKey    = "format"
 	leaseKey     = "keeper"
 	restoringKey = "restoring"
+	trialKey     = "trial"
 )
 
-func (c *Cluster) openBucket(ctx context.Context) error {
-	if enabled, _ := c.signals.ConnectedServerJetStream(); !enabled && c.signals.ConnectedClusterName() == "" {
+func (t *trunk) openBucket(ctx context.Context, options Options) error {
+	if enabled, _ := t.signals.ConnectedServerJetStream(); !enabled && t.signals.ConnectedClusterName() == "" {
 		return errors.New("the server does not have JetStream enabled")
 	}
-	config := natsjs.KeyValueConfig{Bucket: "flowd-" + c.options.Namespace, Replicas: c.options.Replicas}
+	config := natsjs.KeyValueConfig{Bucket: "flowd-" + options.Namespace, Replicas: options.Replicas}
 	var stamped []byte
 	open := func(ctx context.Context) (err error) {
-		if c.bucket, err = c.manager.KeyValue(ctx, config.Bucket); errors.Is(err, natsjs.ErrBucketNotFound) {
-			c.bucket, err = c.manager.CreateKeyValue(ctx, config)
+		if t.bucket, err = t.manager.KeyValue(ctx, config.Bucket); errors.Is(err, natsjs.ErrBucketNotFound) {
+			t.bucket, err = t.manager.CreateKeyValue(ctx, config)
 		} else if err == nil {
-			err = c.replicateBucket(ctx, config)
+			err = t.replicateBucket(ctx, config)
 		}
 		if err == nil {
-			stamped, _, err = c.read(ctx, formatKey)
+			stamped, _, err = t.read(ctx, formatKey)
 		}
 		if err == nil && stamped == nil {
 			stamped = []byte(strconv.Itoa(FormatVersion))
-			if _, err = c.bucket.Create(ctx, formatKey, stamped); errors.Is(err, natsjs.ErrKeyExists) {
+			if _, err = t.bucket.Create(ctx, formatKey, stamped); errors.Is(err, natsjs.ErrKeyExists) {
 				return errors.New("another daemon is making it")
 			}
 		}
@@ -50,7 +51,7 @@ func (c *Cluster) openBucket(ctx context.Context) error {
 	// Servers that have only just started, or most of which are down, are waited for.
 	err := jetstream.Insist(ctx, open)
 	for ; ctx.Err() == nil && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders)); err = jetstream.Insist(ctx, open) {
-		c.options.Log.Warn("JetStream does not answer, and flowd tries again", "error", err)
+		options.Log.Warn("JetStream does not answer, and flowd tries again", "error", err)
 	}
 	if err != nil {
 		return err
@@ -61,17 +62,17 @@ func (c *Cluster) openBucket(ctx context.Context) error {
 	return nil
 }
 
-func (c *Cluster) replicateBucket(ctx context.Context, config natsjs.KeyValueConfig) error {
-	status, err := c.bucket.Status(ctx)
+func (t *trunk) replicateBucket(ctx context.Context, config natsjs.KeyValueConfig) error {
+	status, err := t.bucket.Status(ctx)
 	if err == nil && status.Config().Replicas != config.Replicas {
-		_, err = c.manager.UpdateKeyValue(ctx, config)
+		_, err = t.manager.UpdateKeyValue(ctx, config)
 	}
 	return err
 }
 
 // read returns nil and 0 for a key that has never been set.
-func (c *Cluster) read(ctx context.Context, key string) (value []byte, revision uint64, err error) {
-	entry, err := c.bucket.Get(ctx, key)
+func (t *trunk) read(ctx context.Context, key string) (value []byte, revision uint64, err error) {
+	entry, err := t.bucket.Get(ctx, key)
 	if errors.Is(err, natsjs.ErrKeyNotFound) {
 		return nil, 0, nil
 	} else if err != nil {
@@ -82,7 +83,7 @@ func (c *Cluster) read(ctx context.Context, key string) (value []byte, revision 
 
 func (c *Cluster) restoring(ctx context.Context) (is bool, err error) {
 	err = jetstream.Insist(ctx, func(ctx context.Context) error {
-		value, _, err := c.read(ctx, restoringKey)
+		value, _, err := c.trunk.Load().read(ctx, restoringKey)
 		is = len(value) > 0
 		return err
 	})
@@ -91,7 +92,7 @@ func (c *Cluster) restoring(ctx context.Context) (is bool, err error) {
 
 func (c *Cluster) markRestoring(ctx context.Context, mark string) error {
 	return jetstream.Insist(ctx, func(ctx context.Context) error {
-		_, err := c.bucket.PutString(ctx, restoringKey, mark)
+		_, err := c.trunk.Load().bucket.PutString(ctx, restoringKey, mark)
 		return err
 	})
 }

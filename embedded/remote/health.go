@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"strings"
@@ -18,6 +19,9 @@ import (
 type health struct {
 	fullest atomic.Pointer[storage]
 	syncs   atomic.Pointer[map[string]bool]
+	// said has the last answer from each monitoring address, and missed those that
+	// have been reported for giving none. Only keepAsking uses them.
+	said, missed map[string]bool
 }
 
 // storage is how much of a limit on JetStream's files is used.
@@ -47,7 +51,8 @@ func (h *health) space() broker.Space {
 	return broker.Space{Free: s.spare() + s.reserve()*7/8, Tight: s.spare() < -s.reserve()/2}
 }
 
-// Syncs implements broker.Fleet. It knows of the servers in MonitorURLs.
+// Syncs implements broker.Fleet. It knows of the servers in MonitorURLs, and
+// gives those that sync only if it has heard from enough to speak for all.
 func (c *Cluster) Syncs() map[string]bool {
 	if known := c.health.syncs.Load(); known != nil {
 		return *known
@@ -59,6 +64,7 @@ func (c *Cluster) Syncs() map[string]bool {
 func (c *Cluster) keepAsking() {
 	monitor := &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{TLSClientConfig: c.options.TLS.Clone()}}
 	defer monitor.CloseIdleConnections()
+	c.health.said, c.health.missed = map[string]bool{}, map[string]bool{}
 	for {
 		var fullest *storage
 		for _, s := range append(c.askAccount(), c.askServers(monitor)...) {
@@ -78,7 +84,7 @@ func (c *Cluster) keepAsking() {
 func (c *Cluster) askAccount() []storage {
 	ctx, cancel := context.WithTimeout(c.ctx, time.Second)
 	defer cancel()
-	info, err := c.manager.AccountInfo(ctx)
+	info, err := c.trunk.Load().manager.AccountInfo(ctx)
 	if err != nil {
 		return nil
 	}
@@ -91,7 +97,7 @@ func (c *Cluster) askAccount() []storage {
 }
 
 func (c *Cluster) askServers(monitor *http.Client) (all []storage) {
-	syncs := map[string]bool{}
+	h := &c.health
 	for _, address := range c.options.MonitorURLs {
 		var server struct {
 			Name      string `json:"server_name"`
@@ -104,16 +110,24 @@ func (c *Cluster) askServers(monitor *http.Client) (all []storage) {
 			}
 		}
 		if err := getJSON(c.ctx, monitor, strings.TrimRight(address, "/")+"/varz", &server); err != nil {
-			c.options.Log.Debug("cannot ask a NATS server whether it syncs", "error", err)
+			if !h.missed[address] && c.ctx.Err() == nil {
+				c.options.Log.Warn("cannot ask a NATS server whether it syncs, and how full it is: see monitor_urls", "error", err)
+			}
+			h.missed[address] = true
 			continue
 		}
 		js := server.JetStream
-		if was, known := c.Syncs()[server.Name]; !js.Config.SyncAlways && (was || !known) {
+		if was, known := h.said[address]; !js.Config.SyncAlways && (was || !known) {
 			c.options.Log.Warn("a NATS server acknowledges before it syncs, so a power cut can lose accepted messages: set its sync_interval to always", "server", server.Name)
 		}
-		syncs[server.Name], all = js.Config.SyncAlways, append(all, storage{"the NATS server " + server.Name, js.Stats.Storage, js.Config.MaxStorage})
+		h.said[address], h.missed[address] = js.Config.SyncAlways, false
+		all = append(all, storage{"the NATS server " + server.Name, js.Stats.Storage, js.Config.MaxStorage})
 	}
-	c.health.syncs.Store(&syncs)
+	syncs := maps.Clone(h.said)
+	if len(syncs) < max(len(c.options.MonitorURLs), c.options.Replicas) {
+		maps.DeleteFunc(syncs, func(_ string, always bool) bool { return always })
+	}
+	h.syncs.Store(&syncs)
 	return all
 }
 

@@ -25,13 +25,14 @@ const (
 func (c *Cluster) Lease(ctx context.Context) (broker.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	holder, revision, err := c.read(ctx, leaseKey)
+	holder, revision, err := c.trunk.Load().read(ctx, leaseKey)
 	return broker.Lease{Holder: string(holder), Revision: revision}, err
 }
 
 // term is a broker.Term.
 type term struct {
 	cluster  *Cluster
+	trunk    *trunk
 	ctx      context.Context
 	lose     context.CancelCauseFunc
 	renewing sync.WaitGroup
@@ -52,13 +53,13 @@ func (c *Cluster) Take(ctx context.Context, lease broker.Lease) (broker.Term, er
 }
 
 func (c *Cluster) take(ctx context.Context, lease broker.Lease) (*term, error) {
-	t := &term{cluster: c, revision: lease.Revision}
+	t := &term{cluster: c, trunk: c.trunk.Load(), revision: lease.Revision}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	if err := t.write(ctx, c.Self()); err != nil {
 		return nil, err
 	}
-	t.ctx, t.lose = context.WithCancelCause(c.ctx)
+	t.ctx, t.lose = context.WithCancelCause(t.trunk.ctx)
 	t.renewing.Go(t.keep)
 	return t, nil
 }
@@ -82,7 +83,7 @@ func (c *Cluster) takeUnused(ctx context.Context) (*term, error) {
 // write sets the lease, if nothing has since this term's last write.
 func (t *term) write(ctx context.Context, holder string) error {
 	began := time.Now()
-	revision, err := t.cluster.bucket.Update(ctx, leaseKey, []byte(holder), t.revision)
+	revision, err := t.trunk.bucket.Update(ctx, leaseKey, []byte(holder), t.revision)
 	if err == nil {
 		t.revision = revision
 		t.renewed.Store(&began)
@@ -149,7 +150,7 @@ func (t *term) Open(ctx context.Context) (broker.Broker, error) {
 
 func (t *term) fence(ctx context.Context) (broker.Broker, error) {
 	c := t.cluster
-	return jetstream.Share(ctx, c.connections, jetstream.Sharing{
+	return jetstream.Share(ctx, t.trunk.Connections, jetstream.Sharing{
 		Namespace: c.options.Namespace, Replicas: c.options.Replicas, Confirm: t.confirm, Room: c.health.room, Space: c.health.space,
 	})
 }

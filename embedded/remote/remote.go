@@ -17,12 +17,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	natsjs "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/flowd/flowd/embedded/jetstream"
 	"github.com/flowd/flowd/runtime/broker"
 )
 
@@ -48,12 +47,9 @@ type Options struct {
 // Cluster is a connection to the servers.
 type Cluster struct {
 	*switchboard
-	options     Options
-	connections jetstream.Connections
-	signals     *nats.Conn
-	manager     natsjs.JetStream
-	bucket      natsjs.KeyValue
-	health      health
+	options Options
+	trunk   atomic.Pointer[trunk]
+	health  health
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -64,32 +60,21 @@ var _ broker.Fleet = (*Cluster)(nil)
 
 // Connect waits for servers that are out of reach. It fails if they refuse
 // flowd, or are too old.
-func Connect(ctx context.Context, options Options) (_ *Cluster, err error) {
+func Connect(ctx context.Context, options Options) (*Cluster, error) {
 	c := &Cluster{options: options}
 	c.ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	name := newName()
-	for _, conn := range []**nats.Conn{&c.signals, &c.connections.Writes, &c.connections.Reads} {
-		if *conn, err = c.connect(ctx, name, conn == &c.signals); err != nil {
-			c.Close()
-			return nil, fmt.Errorf("cannot use the NATS servers %s: %w", strings.Join(options.URLs, ", "), err)
+	c.switchboard = newSwitchboard("flowd."+options.Namespace+".daemon.", newName(), func(subject, reply string, data []byte) error {
+		if t := c.trunk.Load(); t != nil {
+			return t.signals.PublishRequest(subject, reply, data)
 		}
-	}
-	if c.options.Replicas == 0 {
-		if c.options.Replicas = 3; c.signals.ConnectedClusterName() == "" {
-			c.options.Replicas = 1
-		}
-	}
-	if c.manager, err = natsjs.New(c.signals); err == nil {
-		err = c.openBucket(ctx)
-	}
-	if err == nil {
-		c.switchboard, err = newSwitchboard(c.signals, "flowd."+options.Namespace+".daemon.", name)
-	}
-	if err != nil {
+		return nats.ErrDisconnected
+	})
+	if err := c.lay(ctx); err != nil {
 		c.Close()
-		return nil, fmt.Errorf("cannot use the namespace %q on the NATS servers: %w", options.Namespace, err)
+		return nil, err
 	}
 	c.workers.Go(c.keepAsking)
+	c.workers.Go(c.keepTrunk)
 	return c, nil
 }
 
@@ -102,15 +87,20 @@ func newName() string {
 	return fmt.Sprintf("%s-%d-%s", unfit.ReplaceAllString(host, "_"), os.Getpid(), strings.ToLower(rand.Text()[:6]))
 }
 
-func (c *Cluster) connect(ctx context.Context, name string, reports bool) (*nats.Conn, error) {
+func (c *Cluster) connect(ctx context.Context, reports bool, forbid, closed func(error)) (*nats.Conn, error) {
 	o := c.options
 	settings := []nats.Option{
-		nats.Name("flowd " + name), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(200 * time.Millisecond),
+		nats.Name("flowd " + c.self), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(200 * time.Millisecond),
 		// Whoever sends, sends again. A silent server is left before a link gives up.
 		nats.ReconnectBufSize(-1), nats.PingInterval(500 * time.Millisecond), nats.MaxPingsOutstanding(3), nats.FlusherTimeout(2 * time.Second),
 		nats.UserInfo(o.User, o.Password), nats.Token(o.Token), nats.NoCallbacksAfterClientClose(),
+		nats.ClosedHandler(func(conn *nats.Conn) {
+			closed(fmt.Errorf("a NATS server has ended the connection: %w", conn.LastError()))
+		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			o.Log.Error("NATS reports an error", "error", err)
+			if o.Log.Error("NATS reports an error", "error", err); errors.Is(err, nats.ErrPermissionViolation) {
+				forbid(err)
+			}
 		}),
 	}
 	if reports {
@@ -171,11 +161,10 @@ func checkServer(conn *nats.Conn) error {
 
 // Close ends the links and the connections. A term must have been released.
 func (c *Cluster) Close() {
-	if c.stop(); c.switchboard != nil {
-		c.switchboard.close()
-	}
+	c.stop()
+	c.close()
 	c.workers.Wait()
-	for _, conn := range []*nats.Conn{c.signals, c.connections.Writes, c.connections.Reads} {
-		conn.Close()
+	if t := c.trunk.Load(); t != nil {
+		t.close()
 	}
 }

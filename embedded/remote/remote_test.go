@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -133,6 +135,22 @@ func TestAWriteIsStoredOnceThroughReconnects(t *testing.T) {
 	}
 }
 
+// nats.go does not reconnect after this error, nor after one for max_payload.
+func TestAConnectionThatAServerEndsIsReplaced(t *testing.T) {
+	t.Parallel()
+	c := join(t, Options{URLs: rig.StartNATS(t, servers.NATSOptions{Servers: 1}).URLs()})
+	first := seize(t, c)
+	rig.Must(t, c.trunk.Load().Writes.Publish(strings.Repeat("long", 2000), nil))
+	rig.Eventually(t, "the term to end", func() bool { return first.Context().Err() != nil })
+	stream, err := keep(t, c).Open(t.Context(), "queue.a", false)
+	rig.Must(t, err)
+	_, err = stream.Append(t.Context(), []*broker.Record{{Body: []byte("x")}}, false)
+	rig.Must(t, err)
+	_, err = c.Dial(c.Self()).Write([]byte("x"))
+	rig.Must(t, err)
+	rig.Eventually(t, "a link", func() bool { return len(c.Links()) == 1 })
+}
+
 func TestANamespaceThatCannotBeUsedIsRefused(t *testing.T) {
 	t.Parallel()
 	options := Options{URLs: rig.StartNATS(t, servers.NATSOptions{Servers: 1}).URLs()}
@@ -152,7 +170,7 @@ func TestANamespaceThatCannotBeUsedIsRefused(t *testing.T) {
 	}
 	refused(t, join(t, options).Restore(t.Context(), nil), "a daemon is running")
 
-	_, err = c.bucket.PutString(t.Context(), formatKey, fmt.Sprint(FormatVersion+1))
+	_, err = c.trunk.Load().bucket.PutString(t.Context(), formatKey, fmt.Sprint(FormatVersion+1))
 	rig.Must(t, err)
 	_, err = tryJoin(t, options)
 	refused(t, err, "upgrade flowd")
@@ -230,13 +248,58 @@ func TestCredentialsAndTLS(t *testing.T) {
 	}
 }
 
+func TestMissingPermissionsEndTheStart(t *testing.T) {
+	t.Parallel()
+	const all = `"flowd.test.>", "_INBOX.>", "$JS.API.>", "$KV.flowd-test.>"`
+	user := func(name, publish, subscribe string) string {
+		return fmt.Sprintf(`{ user: %s, password: p, permissions: { publish: [%s], subscribe: [%s] } }`, name, publish, subscribe)
+	}
+	without := func(subject string) string { return strings.Replace(all, subject, "other", 1) }
+	users := []string{
+		user("listed", all, `"flowd.test.>", "_INBOX.>"`), user("lease", without("flowd-test"), all), user("api", without("$JS"), all),
+		user("mute", without("flowd.test"), all), user("deaf", all, without("flowd.test")), user("inbox", all, without("_INBOX")),
+	}
+	options := Options{User: "listed", Password: "p"}
+	options.URLs = rig.StartNATS(t, servers.NATSOptions{Servers: 1, Settings: "authorization { users: [" + strings.Join(users, ", ") + "] }"}).URLs()
+	_, err := keep(t, join(t, options)).Open(t.Context(), "queue.a", false)
+	rig.Must(t, err)
+	for _, options.User = range []string{"lease", "api", "mute", "deaf", "inbox"} {
+		_, err = tryJoin(t, options)
+		refused(t, err, "Permissions Violation")
+	}
+}
+
+func TestOneServerThatSyncsDoesNotSpeakForAll(t *testing.T) {
+	t.Parallel()
+	monitor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/silent/varz" {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		fmt.Fprintf(w, `{"jetstream": {"config": {"sync_always": %v}}}`, r.URL.Path != "/lax/varz")
+	}))
+	defer monitor.Close()
+	for _, trial := range []struct {
+		servers         string
+		replicas, known int
+	}{{"a b c", 3, 3}, {"a b silent", 1, 0}, {"a", 3, 0}, {"a lax silent", 3, 1}} {
+		c := &Cluster{ctx: t.Context(), options: Options{Replicas: trial.replicas, Log: slog.New(slog.DiscardHandler)}}
+		c.health.said, c.health.missed = map[string]bool{}, map[string]bool{}
+		for name := range strings.FieldsSeq(trial.servers) {
+			c.options.MonitorURLs = append(c.options.MonitorURLs, monitor.URL+"/"+name)
+		}
+		if c.askServers(monitor.Client()); len(c.Syncs()) != trial.known {
+			t.Errorf("%+v gives %v", trial, c.Syncs())
+		}
+	}
+}
+
 func TestServersSayWhetherTheySyncAndAreFull(t *testing.T) {
 	t.Parallel()
 	nats := rig.StartNATS(t, servers.NATSOptions{Servers: 1, JetStream: "max_file_store: 8MB"})
 	c := join(t, Options{URLs: nats.URLs(), MonitorURLs: []string{nats.Servers[0].Monitor}})
 	rig.Eventually(t, "the server's answer", func() bool { return len(c.Syncs()) == 1 })
 	streams := keep(t, c)
-	if c.Syncs()["nats-1"] || streams.Room() != nil {
+	if c.Syncs()[nats.Servers[0].Monitor] || streams.Room() != nil {
 		t.Fatalf("it syncs: %v, and has no room: %v", c.Syncs(), streams.Room())
 	}
 	stream, err := streams.Open(t.Context(), "queue.a", false)

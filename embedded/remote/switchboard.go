@@ -23,14 +23,18 @@ type switchboard struct {
 	links map[string]*link
 }
 
-func newSwitchboard(conn *nats.Conn, prefix, self string) (*switchboard, error) {
-	s := &switchboard{publish: conn.PublishRequest, prefix: prefix, self: self, accepted: make(chan io.ReadWriteCloser, 256), links: map[string]*link{}}
-	subscription, err := conn.Subscribe(prefix+self+".*", func(m *nats.Msg) { s.receive(m.Subject, m.Reply, m.Data) })
+func newSwitchboard(prefix, self string, publish func(subject, reply string, data []byte) error) *switchboard {
+	return &switchboard{publish: publish, prefix: prefix, self: self, accepted: make(chan io.ReadWriteCloser, 256), links: map[string]*link{}}
+}
+
+// listen takes in the frames that come on a connection.
+func (s *switchboard) listen(conn *nats.Conn) error {
+	subscription, err := conn.Subscribe(s.prefix+s.self+".*", func(m *nats.Msg) { s.receive(m.Subject, m.Reply, m.Data) })
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// Each link's window bounds what can be waiting.
-	return s, subscription.SetPendingLimits(-1, -1)
+	return subscription.SetPendingLimits(-1, -1)
 }
 
 func (s *switchboard) Self() string                     { return s.self }
