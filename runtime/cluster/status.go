@@ -55,6 +55,7 @@ func (d *Daemon) status(ctx context.Context, all bool) (control.Status, error) {
 	if err = cmp.Or(err, ownErr); err != nil {
 		return own, err
 	}
+	d.RedactSelectors(view.Status.Topics) // A keeper knows no secrets.
 	status := control.Status{
 		StartedAt: own.StartedAt, Plugins: own.Plugins, Reload: own.Reload, Orphans: append([]control.Orphan{}, view.Status.Orphans...),
 		Queues: unsent(view.Status.Queues), Topics: unsent(view.Status.Topics),

@@ -15,6 +15,7 @@ func (e *Engine) Status(context.Context) (control.Status, error) {
 	for _, d := range e.destinations.All() {
 		destinations[d.Ref.Kind()][d.Ref.Name()] = d.Status()
 	}
+	e.RedactSelectors(destinations[model.KindTopic])
 	owners := map[string]map[string]control.OwnerStatus{model.KindListener: {}, model.KindSource: {}, model.KindTrigger: {}}
 	for _, own := range r.owners {
 		owners[own.Ref.Kind()][own.Ref.Name()] = own.status()
@@ -34,6 +35,16 @@ func (e *Engine) Status(context.Context) (control.Status, error) {
 		Listeners: owners[model.KindListener], Sources: owners[model.KindSource], Triggers: owners[model.KindTrigger],
 		Plugins: plugins, Orphans: orphans, Reload: e.lastReload.Load(),
 	}, nil
+}
+
+// RedactSelectors hides the secrets that are in the selectors of subscriptions.
+func (e *Engine) RedactSelectors(topics map[string]control.DestinationStatus) {
+	for _, topic := range topics {
+		for name, subscription := range topic.Subscriptions {
+			subscription.Selector = e.redact(subscription.Selector)
+			topic.Subscriptions[name] = subscription
+		}
+	}
 }
 
 func (o *owner) status() control.OwnerStatus {
