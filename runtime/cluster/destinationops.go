@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"time"
 
@@ -255,6 +256,8 @@ func (o closeOp) serve(s *session) (any, error) {
 	}
 	s.own.Lock()
 	delete(s.consumers, o.Consumer)
+	// Each NATS client's subscription has cursors of its own, which never come back.
+	maps.DeleteFunc(s.claims, func(_ string, held map[uint64]store.Claim) bool { return len(held) == 0 })
 	s.own.Unlock()
 	c.Close()
 	return task(func() (any, error) {

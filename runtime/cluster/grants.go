@@ -71,7 +71,7 @@ func (k *keeper) reassess() {
 	}
 	moving := false
 	for _, d := range vacant {
-		if slices.ContainsFunc(k.sessions, func(s *session) bool { return s.Grants[d.Ref] != nil }) {
+		if slices.ContainsFunc(k.sessions, func(s *session) bool { return s.Grants[d.Ref] != nil }) || slices.ContainsFunc(d.rivals, rival.lingers) {
 			moving = true
 		} else if s := d.idlest(load); s != nil {
 			s.set(d.Ref, true)

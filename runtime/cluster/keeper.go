@@ -199,7 +199,18 @@ type duty struct {
 	engine.Duty
 	// able are the sessions that can run it.
 	able []*session
+	// rivals must have stopped before it starts.
+	rivals []rival
 }
+
+// rival is a session's listener to the messages that another version of the
+// flows gives to a listener with order_by, as when that is renamed.
+type rival struct {
+	*session
+	listener model.Ref
+}
+
+func (r rival) lingers() bool { return r.Grants[r.listener] != nil }
 
 // adopt puts in force all that the members have declared, with outline as that
 // of s, which may be nil. The grants of s for the stopped owners end.
@@ -246,17 +257,30 @@ func (k *keeper) adopt(s *session, outline engine.Outline, stopped []model.Ref) 
 // unite returns each block as the latest outline that has it says, sorted by name.
 func unite(outlines map[*session]engine.Outline) (union engine.Outline, all []duty) {
 	destinations, duties := map[model.Ref]model.Destination{}, map[model.Ref]duty{}
-	for _, s := range slices.SortedFunc(maps.Keys(outlines), func(a, b *session) int { return outlines[a].Loaded.Compare(outlines[b].Loaded) }) {
+	sessions := slices.SortedFunc(maps.Keys(outlines), func(a, b *session) int { return outlines[a].Loaded.Compare(outlines[b].Loaded) })
+	sole, rivals := map[string]model.Ref{}, map[model.Ref][]rival{}
+	for _, s := range sessions {
+		for _, d := range outlines[s].Duties {
+			if d.Ordered {
+				sole[d.Feed()] = d.Ref
+			}
+		}
+	}
+	for _, s := range sessions {
 		for _, d := range outlines[s].Destinations {
 			destinations[d.Ref] = *d
 		}
 		for _, d := range outlines[s].Duties {
+			able := []*session{s}
+			if ordered := sole[d.Feed()]; ordered != "" && ordered != d.Ref {
+				able, rivals[ordered] = nil, append(rivals[ordered], rival{s, d.Ref})
+			}
 			// While any daemon leases an owner, only such daemons run it.
 			switch known := duties[d.Ref]; {
 			case d.Leased && !known.Leased:
-				duties[d.Ref] = duty{d, []*session{s}}
+				duties[d.Ref] = duty{Duty: d, able: able}
 			case d.Leased == known.Leased:
-				duties[d.Ref] = duty{d, append(known.able, s)}
+				duties[d.Ref] = duty{Duty: d, able: append(known.able, able...)}
 			}
 		}
 	}
@@ -264,7 +288,7 @@ func unite(outlines map[*session]engine.Outline) (union engine.Outline, all []du
 		union.Destinations = append(union.Destinations, new(destinations[ref]))
 	}
 	for _, ref := range slices.Sorted(maps.Keys(duties)) {
-		union.Duties, all = append(union.Duties, duties[ref].Duty), append(all, duties[ref])
+		union.Duties, all = append(union.Duties, duties[ref].Duty), append(all, duty{duties[ref].Duty, duties[ref].able, rivals[ref]})
 	}
 	return union, all
 }

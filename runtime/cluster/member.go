@@ -99,7 +99,9 @@ func (m *member) receive(c *conn) error {
 	defer context.AfterFunc(m.ctx, c.close)()
 	for {
 		var r reply
-		if err := c.in.Decode(&r); err != nil {
+		if err := c.in.Decode(&r); err != nil && m.keeperName() == m.node.fleet.Self() {
+			return fmt.Errorf("lost the store on the NATS servers: %w", err)
+		} else if err != nil {
 			return fmt.Errorf("lost the daemon %s, which kept the store: %w", m.keeperName(), err)
 		} else if r.Moved {
 			return nil

@@ -35,6 +35,12 @@ type Duty struct {
 	Leased, Settled bool
 }
 
+// Feed is the same for the listeners that compete for messages.
+func (d Duty) Feed() string {
+	f := feedOf(d.From, d.Subscription)
+	return string(f.from) + "/" + f.subscription
+}
+
 func (r *roster) outline() Outline {
 	outline := Outline{Loaded: r.Loaded, Destinations: r.Definition.Destinations}
 	for _, own := range r.owners {

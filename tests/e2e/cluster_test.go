@@ -287,6 +287,69 @@ listener %[2]q {
 	sameLines(t, next.Drain("queue.old"), []string{"one", "two"})
 }
 
+func TestClusterKeepsOrderWhileAListenerIsRenamed(t *testing.T) {
+	t.Parallel()
+	entered, release := make(chan struct{}), make(chan struct{})
+	free := sync.OnceFunc(func() { close(release) })
+	defer free()
+	app := newApp(t, func(body string) int {
+		if body == "first" {
+			close(entered)
+			<-release
+		}
+		return http.StatusOK
+	})
+	flow := func(name, order string) string {
+		return fmt.Sprintf(`
+queue "in" {}
+queue "out" {}
+listener %q {
+  from = queue.in
+  %s
+  handler "http" {
+    url  = %q
+    into = "answer"
+  }
+  handler "send" { to = queue.out }
+}`, name, order, app.URL)
+	}
+	f := newFleet(t)
+	old := f.start(flow("old", `order_by = "one"`))
+	old.Send("queue.in", "first")
+	<-entered
+	next := f.start(flow("new", `order_by = "one"`))
+	unordered := f.start(flow("unordered", ""))
+	if s := next.Status().Listeners; len(s["new"].Daemons)+len(s["unordered"].Daemons) > 0 {
+		t.Fatalf("another listener runs beside the ordered one: %+v", s)
+	}
+	free()
+	next.Await("the latest to take over", func(s control.Status) bool { return len(s.Listeners["new"].Daemons) == 1 })
+	old.Send("queue.in", numbered(0, 4)...)
+	next.AwaitEmpty("in")
+	sameLines(t, next.Drain("queue.out"), append([]string{"first"}, numbered(0, 4)...))
+	old.Stop()
+	next.Stop()
+	unordered.Await("its turn", func(s control.Status) bool { return len(s.Listeners["unordered"].Daemons) == 1 })
+}
+
+func TestStatusHidesASecretInASelector(t *testing.T) {
+	t.Parallel()
+	for _, broker := range []string{"", newFleet(t).broker} {
+		d := rig.NewSite(t, broker+`
+variable "tenant" {
+  sensitive = true
+  default   = "hunter2hunter2"
+}
+topic "news" {}
+listener "mine" {
+  from     = topic.news
+  selector = "tenant = '${var.tenant}'"
+  handler "stdout" {}
+}`).Start()
+		contains(t, d.Run("status"), "tenant = '(sensitive)'")
+	}
+}
+
 func TestBackupMovesIntoAClusterAndBack(t *testing.T) {
 	t.Parallel()
 	flow, large := `queue "q" {}`, strings.Repeat("0123456789", 300_000)
