@@ -26,6 +26,9 @@ import (
 // flows is a configuration that is loaded, with its plugins running. run,
 // validate and a reload get theirs in the same way.
 type flows struct {
+	// unusedDir is the data folder of flows that run on a cluster.
+	unusedDir string
+
 	lasting
 	definition *model.Definition
 	plugins    map[string]*plugin

@@ -105,7 +105,13 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer r.monitor.close()
-	if r.storage, err = r.openStorage(ctx); err != nil {
+	starting := ctx
+	if r.timeout > 0 && r.definition.Broker.Clustered() { // Its servers are waited for.
+		var cancel context.CancelFunc
+		starting, cancel = context.WithTimeoutCause(ctx, r.timeout, fmt.Errorf("the cluster's store was out of reach for %s", r.timeout))
+		defer cancel()
+	}
+	if r.storage, err = r.openStorage(starting); err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, r.storage.Close()) }()
@@ -124,7 +130,7 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 	if err := r.configurePlugins(ctx); err != nil {
 		return err
 	}
-	e, err := r.prepare(ctx)
+	e, err := r.prepare(starting)
 	if err != nil {
 		return err
 	}
@@ -152,7 +158,7 @@ func (r *runner) readInto(ctx context.Context, f *flows) error {
 		for _, d := range f.definition.Destinations {
 			d.Persistent = true
 		}
-		daemon.DataDir = ""
+		f.unusedDir, daemon.DataDir = daemon.DataDir, ""
 	}
 	return nil
 }

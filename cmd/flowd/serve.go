@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,7 +44,7 @@ func (r *runner) serve(ctx context.Context, cmd *cobra.Command, door *httpapi.Se
 		if r.untilIdle {
 			err = r.awaitIdle(ctx, cmd)
 		} else {
-			err = r.keepRunning(ctx, door)
+			err = r.keepRunning(ctx, door, log)
 		}
 	}
 	stopReloading() // Drain waits for a reload that is under way.
@@ -67,9 +68,8 @@ func drainTime(ctx context.Context, e *life) (context.Context, context.CancelFun
 
 // keepRunning replaces an engine whose store has failed, until ctx ends. The new
 // one recovers as after a crash. The ports stay open meanwhile.
-func (r *runner) keepRunning(ctx context.Context, door *httpapi.Server) error {
+func (r *runner) keepRunning(ctx context.Context, door *httpapi.Server, log *slog.Logger) error {
 	const leastWait, mostWait = 100 * time.Millisecond, 5 * time.Second
-	log := r.log.Logger()
 	for wait := time.Duration(0); ; {
 		old, began := r.life.Load(), time.Now()
 		select {

@@ -42,6 +42,9 @@ func (r *runner) openStorage(ctx context.Context) (storage, error) {
 		s := &embedded{options: server.Options{Dir: dir, Log: log, Check: refuseDamage(dir)}}
 		return s, s.start()
 	}
+	if server.HoldsStore(r.unusedDir) {
+		log.Warn("the messages in the data folder are not used on a cluster: to move them, run without urls, and use flowd backup and restore --cluster", "folder", r.unusedDir)
+	}
 	fleet, err := connect(ctx, r.definition.Broker, log)
 	if err != nil {
 		return nil, err

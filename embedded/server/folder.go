@@ -92,7 +92,8 @@ func keepPrivate(dir string) error {
 	return nil
 }
 
-func holdsStore(dir string) bool {
+// HoldsStore says whether a daemon has kept its messages in the folder.
+func HoldsStore(dir string) bool {
 	return exists(filepath.Join(streamsFolder(dir), jetstream.StreamName("flowd.state")))
 }
 
@@ -105,7 +106,7 @@ func checkFormat(dir string) (used bool, fault string, err error) {
 		if exists(path+pending) || !exists(filepath.Join(dir, "jetstream")) {
 			return false, "", nil
 		}
-		if holdsStore(dir) {
+		if HoldsStore(dir) {
 			return true, "the file named format is missing", nil
 		}
 		return false, "", fmt.Errorf("the data folder %s holds a store but no file named format, so it is not flowd's: choose another folder with --data-dir", dir)
@@ -116,7 +117,7 @@ func checkFormat(dir string) (used bool, fault string, err error) {
 	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || version < 1 {
 		fault = fmt.Sprintf("%s should hold the data folder's format version, but holds %.20q", path, text)
-		if holdsStore(dir) {
+		if HoldsStore(dir) {
 			return true, fault, nil
 		}
 		return false, "", errors.New(fault)

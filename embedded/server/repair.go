@@ -39,7 +39,7 @@ type Mending struct {
 // It then returns the folder that has the old files.
 func Repair(options Options, examine func(broker.Remains) (*Mending, error)) (aside string, err error) {
 	dir := options.Dir
-	if !exists(filepath.Join(dir, formatFile)) && !holdsStore(dir) {
+	if !exists(filepath.Join(dir, formatFile)) && !HoldsStore(dir) {
 		return "", fmt.Errorf("%s is not a data folder of flowd's: name one with --data-dir", dir)
 	}
 	lock, err := claimFolder(dir)

@@ -47,7 +47,7 @@ type Server struct {
 
 // Start opens the data folder, and returns once its streams are recovered.
 func Start(options Options) (*Server, error) {
-	if options.Reopening && !exists(filepath.Join(options.Dir, formatFile)) && !holdsStore(options.Dir) {
+	if options.Reopening && !exists(filepath.Join(options.Dir, formatFile)) && !HoldsStore(options.Dir) {
 		return nil, fmt.Errorf("the data folder %s has gone", options.Dir)
 	}
 	if err := checkWritable(options.Dir); err != nil {

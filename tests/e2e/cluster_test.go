@@ -332,6 +332,17 @@ listener %q {
 	unordered.Await("its turn", func(s control.Status) bool { return len(s.Listeners["unordered"].Daemons) == 1 })
 }
 
+func TestClusterOutOfReachEndsATimedRunThatNamesItsFolder(t *testing.T) {
+	t.Parallel()
+	const flow = `queue "in" {}`
+	site := rig.NewSite(t, flow)
+	site.RunUntilIdle("", 0)
+	nowhere, err := servers.FreeAddress()
+	rig.Must(t, err)
+	site.Write("flow.hcl", rig.Broker([]string{"nats://" + nowhere})+flow)
+	contains(t, site.RunUntilIdle("", 1, "--timeout", "100ms").Stderr, "the data folder are not used", "cannot use the NATS servers")
+}
+
 func TestStatusHidesASecretInASelector(t *testing.T) {
 	t.Parallel()
 	for _, broker := range []string{"", newFleet(t).broker} {
