@@ -75,7 +75,7 @@ func (d *disk) measure() (broker.Space, error) {
 	if err := syscall.Statfs(d.dir, &stats); err != nil {
 		return broker.Space{Tight: true}, fmt.Errorf("the data folder %s is not usable: %w", d.dir, err)
 	}
-	free, total := int64(stats.Bavail)*int64(stats.Bsize), int64(stats.Blocks)*int64(stats.Bsize)
+	free, total := int64(stats.Bavail*uint64(stats.Bsize)), int64(stats.Blocks*uint64(stats.Bsize))
 	limit, kept := min(nearlyFull, total/4), min(margin, total/16)
 	space := broker.Space{Free: free - kept, Tight: free < limit/2, Low: limit/2 - kept}
 	switch path := filepath.Join(d.dir, reserveFile); {

@@ -87,6 +87,10 @@ func TestAFullDiskRefusesWorkAndEmptiesItself(t *testing.T) {
 	if n := d.Status().Listeners["sink"].Processed; n != 16*accepted || accepted < 50 {
 		t.Errorf("%d messages became %d", accepted, n)
 	}
+	// An empty queue keeps up to 2 MiB, and the short run had only one to fill.
+	if !*long {
+		rig.Must(t, os.Truncate(filepath.Join(v.dir, "others"), 30<<20))
+	}
 	awaitReady(d)
 	d.Send("queue.in", body)
 	expectNoFailure(d)
