@@ -17,7 +17,7 @@ import (
 const FormatVersion = 1
 
 // The keys of a namespace's bucket. restoringKey is set while its streams hold
-// only a part of a backup. trialKey is written only to see that it may be.
+// only a part of a backup. trialKey is written only to see that it can be.
 const (
 	formatKey    = "format"
 	leaseKey     = "keeper"
@@ -25,11 +25,13 @@ const (
 	trialKey     = "trial"
 )
 
+func bucketOf(options Options) string { return "flowd-" + options.Namespace }
+
 func (t *trunk) openBucket(ctx context.Context, options Options) error {
 	if enabled, _ := t.signals.ConnectedServerJetStream(); !enabled && t.signals.ConnectedClusterName() == "" {
 		return errors.New("the server does not have JetStream enabled")
 	}
-	config := natsjs.KeyValueConfig{Bucket: "flowd-" + options.Namespace, Replicas: options.Replicas}
+	config := natsjs.KeyValueConfig{Bucket: bucketOf(options), Replicas: options.Replicas}
 	var stamped []byte
 	open := func(ctx context.Context) (err error) {
 		if t.bucket, err = t.manager.KeyValue(ctx, config.Bucket); errors.Is(err, natsjs.ErrBucketNotFound) {

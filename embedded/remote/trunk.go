@@ -39,6 +39,7 @@ func (c *Cluster) lay(ctx context.Context) (err error) {
 			t.close()
 			return fmt.Errorf("cannot use the NATS servers %s: %w", strings.Join(c.options.URLs, ", "), err)
 		}
+		c.followMajority(t.ctx, *conn)
 	}
 	if c.options.Replicas == 0 {
 		if c.options.Replicas = 3; t.signals.ConnectedClusterName() == "" {
