@@ -63,7 +63,7 @@ lint: lint-console lint-shell
 	cd plugins/python && mypy --cache-dir=/dev/null
 
 lint-shell:
-	shellcheck .ci/run packaging/*.sh packaging/deb/p* plugins/protocol/*.sh tests/*/*.sh
+	shellcheck .ci/run examples/cluster/run.sh packaging/*.sh packaging/deb/p* plugins/protocol/*.sh tests/*/*.sh
 
 lint-console:
 	cd .ci/web && npm ci --no-audit --no-fund && npm run lint
@@ -87,7 +87,7 @@ bench: build
 
 # The long fault campaign. CHAOS takes flags, as in CHAOS='-seed 7 -kills 100'. See docs/reliability.md.
 chaos:
-	CGO_ENABLED=0 go test ./tests/chaos -count=1 -timeout=0 -parallel=8 -v -long $(CHAOS)
+	CGO_ENABLED=0 go test ./tests/chaos -count=1 -timeout=0 -parallel=3 -v -long $(CHAOS)
 
 clean:
 	rm -rf bin dist

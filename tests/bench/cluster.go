@@ -13,8 +13,9 @@ import (
 
 const (
 	// clusterCall is how long the app takes, and clusterWorkers how many calls each daemon makes at a time.
+	// With more, six servers and daemons on two cores would measure the CPU.
 	clusterCall    = 20 * time.Millisecond
-	clusterWorkers = 8
+	clusterWorkers = 2
 	oneDaemon      = "one daemon"
 )
 
