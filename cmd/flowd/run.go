@@ -135,9 +135,6 @@ func (r *runner) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	r.life.Store(e)
-	if !r.untilIdle {
-		defer shrinkAfterStart(ctx, r.log.Logger())()
-	}
 	err = r.serve(ctx, cmd, door)
 	e = r.life.Load()
 	if err = errors.Join(err, e.Close()); err == nil && r.untilIdle && e.DeadLettered() > 0 {
