@@ -25,7 +25,7 @@ linters:
         plugins:
           files: ["**/plugins/**", "!$test"]
           list-mode: lax
-          allow: [github.com/flowd/flowd/plugins, github.com/flowd/flowd/tests/need]
+          allow: [github.com/flowd/flowd/plugins, github.com/flowd/flowd/examples/plugins, github.com/flowd/flowd/tests/need]
           deny:
             - { pkg: github.com/flowd/flowd, desc: plugins know nothing of the daemon }
         connectors:

@@ -82,7 +82,7 @@ func refuseDamage(dir string) func(broker.Remains) error {
 		if damage, err := report.assess(remains); damage == nil {
 			return err
 		}
-		return fmt.Errorf("%w\n%s\nNothing was changed. Keep the rest with \"flowd repair --data-dir %s\", or restore a backup.",
+		return fmt.Errorf("%w\n%s\nNothing was changed. Keep the rest with \"flowd repair --data-dir %s\", or restore a backup",
 			broker.ErrDamaged, strings.Join(report.lines(mostFaults), "\n"), dir)
 	}
 }

@@ -109,6 +109,7 @@ func (l *Link) relay(ctx context.Context, near net.Conn, to string) {
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var copies sync.WaitGroup
 	for from, into := range map[net.Conn]net.Conn{near: far, far: near} {
 		copies.Go(func() {
