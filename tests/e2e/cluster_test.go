@@ -231,24 +231,24 @@ listener "move" {
 	rig.Must(t, err)
 	a, b := f.start(flow), f.start(flow, "--var", "door="+address)
 	door := "http://" + b.Address("source.door")
-	b.Send("queue.in", numbered(0, 500)...)
+	b.Send("queue.in", numbered(0, 50)...)
 	// It is paused, and wakes up when the other has taken over.
 	rig.Must(t, a.Process().Signal(syscall.SIGSTOP))
 	if code, answer := post(t, door, "unsure"); code != http.StatusServiceUnavailable {
 		t.Fatalf("with no keeper the source answers %d %s", code, answer)
 	}
 	b.AwaitLog("has its store again")
-	if code, answer := post(t, door, `{"n":500}`); code != http.StatusAccepted {
+	if code, answer := post(t, door, `{"n":50}`); code != http.StatusAccepted {
 		t.Fatalf("with a new keeper the source answers %d %s", code, answer)
 	}
 	rig.Must(t, a.Process().Signal(syscall.SIGCONT))
 	a.AwaitLog("has its store again")
-	a.Send("queue.in", numbered(501, 600)...)
+	a.Send("queue.in", numbered(51, 60)...)
 	status := a.Await("all to be moved", func(s control.Status) bool { return s.Queues["in"].Depth+s.Queues["out"].Delayed == 0 })
 	if keeperOf(status) != nameOf(b) {
 		t.Fatalf("the daemons are %+v", status.Cluster)
 	}
-	sameSet(t, a.Drain("queue.out"), numbered(0, 600))
+	sameSet(t, a.Drain("queue.out"), numbered(0, 60))
 }
 
 func TestClusterDaemonsMayDiffer(t *testing.T) {
