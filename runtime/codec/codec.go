@@ -51,6 +51,8 @@ type layout struct {
 	end string
 	// mark is the byte order mark to drop from the start of a stream.
 	mark string
+	// feed is a line feed, if the scanner must be shown the one that a resumed stream follows.
+	feed string
 	// paired says that the scanner is given bytes two at a time, until the stream ends.
 	paired bool
 }

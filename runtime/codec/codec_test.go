@@ -245,6 +245,33 @@ func TestFilesMayBeUTF16(t *testing.T) {
 	expectFrames(t, `"lines": {}`, "\xff\xfe\x01\n", "1:\xff\xfe\x01")
 }
 
+func TestLinesOfAFileMayEndInCRAlone(t *testing.T) {
+	for text, want := range map[string]string{
+		"a\rb\r\rc\r":                 "1:a 2:b 4:c ",
+		"\ra\rb":                      "2:a 3:b ",
+		"a\r\r\nb\r\n":                "1:a 2:b ",
+		"a\nb\rc\nd\re\r\n":           "1:a 2:b\rc 3:d\re ",
+		"a\rfar too long a line\rb\r": "1:a 2:! 3:b ",
+	} {
+		for _, input := range []string{text, utf8Mark + text, utf16(unicode.LittleEndian, text), utf16(unicode.BigEndian, text)} {
+			codec := codecFrom(t, `"lines": {"max_frame": 12}`).ForFiles()
+			checkCuts(t, codec, []byte(input), []int{1})
+			checkCuts(t, codec, []byte(input), []int{3, 2})
+			got := ""
+			for _, frame := range decode(codec.NewDecoder(), []byte(input)) {
+				if frame.Err != nil {
+					frame.Body = []byte("!")
+				}
+				got += fmt.Sprintf("%d:%s ", frame.Start.Lines+1, frame.Body)
+			}
+			if got != want {
+				t.Errorf("%q is read as %q, not %q", input, got, want)
+			}
+		}
+	}
+	expectFrames(t, "", "a\rb\n", "1:a\rb")
+}
+
 func TestChecksSettings(t *testing.T) {
 	for setting, name := range map[string]string{
 		`{"delimiter": {"delimiter": ""}}`:         "codec.delimiter",

@@ -126,6 +126,15 @@ func (c *Codec) ResumeDecoder(stream io.ReaderAt, at Position) (*Decoder, error)
 			return nil, err
 		}
 	}
+	if feed := d.codec.layout.feed; feed != "" {
+		tail, err := lastBytes(stream, at.Offset, len(feed))
+		if err != nil {
+			return nil, err
+		}
+		if d.scanner = d.codec.format.newScanner(); string(tail) == feed {
+			d.scanner.scan(tail)
+		}
+	}
 	return &Decoder{codec: d.codec, scanner: d.scanner, start: at, at: at, pastMark: true}, nil
 }
 

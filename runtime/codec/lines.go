@@ -61,3 +61,41 @@ func appendLine(dst, body []byte) ([]byte, error) {
 func (*Lines) resume(file io.ReaderAt, _, size int64) (Repair, error) {
 	return sealWith(file, size, []byte("\n"))
 }
+
+// fileLines reads lines that may also end in CR alone. Once one has ended in LF,
+// a CR within a line is data, as in a log that quotes its users.
+type fileLines struct{ *Lines }
+
+func (f fileLines) layout() layout {
+	layout := f.Lines.layout()
+	layout.feed = "\n"
+	return layout
+}
+
+func (f fileLines) newScanner() scanner { return &fileLineScanner{Lines: f.Lines} }
+
+type fileLineScanner struct {
+	*Lines
+	fed bool
+	// returns counts the CRs just scanned. The next byte says if they end the line.
+	returns int
+}
+
+func (s *fileLineScanner) scan(data []byte) (n, lines int, done bool) {
+	if s.fed {
+		return s.Lines.scan(data)
+	}
+	for i, c := range data {
+		switch {
+		case c == '\n':
+			s.fed = true
+			return i + 1, 1, true
+		case c == '\r':
+			s.returns++
+		case s.returns > 0:
+			lines, s.returns = s.returns, 0
+			return i, lines, true
+		}
+	}
+	return len(data), 0, false
+}

@@ -1,26 +1,27 @@
 package codec
 
-import (
-	"errors"
-	"slices"
-)
+import "errors"
 
 // ForFiles returns the codec that also reads lines and JSON whose byte order mark
-// says UTF-16, as PowerShell saves them. From a peer, those bytes may be data.
+// says UTF-16, as PowerShell saves them, and lines that end in CR alone. From a
+// peer, those bytes may be data.
 func (c *Codec) ForFiles() *Codec {
-	switch c.format.(type) {
-	case *Lines, *JSON:
+	narrow := c.format
+	switch format := narrow.(type) {
+	case *Lines:
+		narrow = fileLines{format}
+	case *JSON:
 	default:
 		return c
 	}
-	widened := *c
-	widened.variants = slices.Clone(c.variants)
+	widened := codecOf(narrow, 0)
+	widened.limit = c.limit
 	for _, name := range []string{"utf-16le", "utf-16be"} {
 		charset, _ := charsetNamed(name)
-		variant := codecOf(wide{c.format, charset}, 0)
+		variant := codecOf(wide{narrow, charset}, 0)
 		variant.limit, widened.variants = c.limit, append(widened.variants, variant)
 	}
-	return &widened
+	return widened
 }
 
 // wide reads in UTF-16 a format whose frames end at ASCII characters.
@@ -30,7 +31,14 @@ type wide struct {
 }
 
 func (w wide) layout() layout {
-	return layout{overhead: 2 * w.format.layout().overhead, mark: w.charset.mark, paired: true}
+	narrow := w.format.layout()
+	doubled := layout{overhead: 2 * narrow.overhead, mark: w.charset.mark, paired: true}
+	if narrow.feed != "" {
+		if doubled.feed = "\n\x00"; w.charset.unitAt([]byte(doubled.feed)) != '\n' {
+			doubled.feed = "\x00\n"
+		}
+	}
+	return doubled
 }
 
 func (w wide) newScanner() scanner { return &wideScanner{w.format.newScanner(), w.charset} }
