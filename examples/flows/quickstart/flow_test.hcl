@@ -1,4 +1,4 @@
-# Run these with: flowd test examples/flows/quickstart
+# Run these with `flowd test` and the name of this folder.
 
 test "an order is masked, priced and printed" {
   send {
