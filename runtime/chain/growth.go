@@ -99,9 +99,12 @@ func (n *node) runInStrides(ctx context.Context, batch []*Exchange) {
 	}
 }
 
+// PutOff says that x did not fail by itself: its batch had grown too large.
+func (x *Exchange) PutOff() bool { return errors.Is(x.Err, errPutOff) }
+
 // PutOff says that the end of a batch can run again as if it had not begun,
 // because the batch had grown too large by then.
 func (c *Chain) PutOff(rest []*Exchange) bool {
-	putOff := func(x *Exchange) bool { return errors.Is(x.Err, errPutOff) && !x.Acted }
+	putOff := func(x *Exchange) bool { return x.PutOff() && !x.Acted }
 	return putOff(rest[0]) && (c.pure || !slices.ContainsFunc(rest, func(x *Exchange) bool { return !putOff(x) }))
 }

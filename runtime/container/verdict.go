@@ -50,15 +50,24 @@ func (l *loop) judge(j *job, b *bench) (retries []*broker.Record, deaths map[*ch
 		b.senders = append(b.senders, i)
 	}
 	l.OnError.Run(l.ctx, doomed)
-	if l.cancelled() {
+	if cancelled := l.cancelled(); cancelled || len(doomed) > 0 {
 		// An on_error that was cut short has not had its say.
 		b.senders = slices.DeleteFunc(b.senders, func(i int) bool {
 			x := b.batch[i]
-			j.items[i].Redelivered = true
-			return x.Error != nil && x.Err != nil
+			again := x.Error != nil && x.Err != nil && (cancelled || l.putOff(x))
+			if cancelled || again {
+				j.items[i].Redelivered = true
+			}
+			return again
 		})
 	}
 	return retries, deaths
+}
+
+// putOff says that x is to run in the next batch. Nothing is away, so the
+// container does not back off.
+func (l *loop) putOff(x *chain.Exchange) bool {
+	return x.PutOff() && (l.listener.Delivery != model.AtMostOnce || !x.Acted)
 }
 
 // cancelled says that failures may be the stop's doing, and that their messages
@@ -74,7 +83,7 @@ func (l *loop) verdict(j *job, it *item, x *chain.Exchange, now time.Time) *brok
 		record.Note.Death = destination.Expiry(record.ExpiresAt)
 		return record
 	}
-	if l.cancelled() {
+	if l.cancelled() || l.putOff(x) {
 		return nil
 	}
 	kind, retryAfter := api.Classify(x.Err)

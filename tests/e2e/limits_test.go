@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/flowd/flowd/runtime/control"
+	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/tests/rig"
 )
 
@@ -311,6 +312,7 @@ func TestABatchThatGrowsIsPutOffInOrder(t *testing.T) {
 	d := startWithin(t, rig.NewSite(t, `
 locals { large = replace(format("%1024s", ""), " ", format("%1024s", "")) }
 queue "in" {}
+queue "bad" {}
 queue "out" {}
 chain "swell" {
   handler "set" { headers = { sent = text } }
@@ -325,9 +327,23 @@ chain "swell" {
 }
 listener "work" {
   from = queue.in
-  backoff { delay = "1ms" }
+  backoff {
+    delay     = "1h"
+    max_delay = "1h"
+  }
   handler "call" { chain = chain.swell }
   handler "send" { to = queue.out }
+}
+listener "rescue" {
+  from = queue.bad
+  handler "fail" {
+    message = "bad"
+    reject  = true
+  }
+  on_error {
+    handler "call" { chain = chain.swell }
+    handler "send" { to = queue.out }
+  }
 }
 source "tcp" "stream" {
   listen = "127.0.0.1:0"
@@ -338,9 +354,12 @@ source "tcp" "stream" {
 	call(t, "tcp", d.Address("source.stream")).say(lines).hear(lines)
 	contains(t, readRefusal(t, d.API, "GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n"), `outcome="unavailable"`)
 
-	d.Send("queue.in", numbered(0, 3000)...)
-	d.AwaitEmpty("in")
-	sameLines(t, d.Drain("queue.out"), numbered(0, 3000))
+	// A listener does not back off for it, and on_error still runs for each.
+	for _, queue := range []string{"in", "bad"} {
+		d.Send(model.Ref("queue."+queue), numbered(0, 3000)...)
+		d.AwaitEmpty(queue)
+		sameLines(t, d.Drain("queue.out"), numbered(0, 3000))
+	}
 }
 
 // reloadWith reloads a daemon with one more file, and returns what was wrong with it.
