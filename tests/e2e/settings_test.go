@@ -2,8 +2,12 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -149,4 +153,77 @@ func TestNamespacesKeepDaemonsApartOnAServerThatWantsCredentialsAndTLS(t *testin
 	other.Send("queue.orders", "for the other")
 	sameLines(t, other.Drain("queue.orders"), []string{"for the other"})
 	sameLines(t, shop.Drain("queue.orders"), []string{"for the shop"})
+}
+
+func TestSourcesRefusePastMaxConnectionsAndMaxFrame(t *testing.T) {
+	t.Parallel()
+	d := rig.NewSite(t, `
+source "http" "web" {
+  listen          = "127.0.0.1:0"
+  path            = "/"
+  max_connections = 1
+  handler "reply" {}
+}
+source "tcp" "door" {
+  listen          = "127.0.0.1:0"
+  max_connections = 1
+  codec "lines" { max_frame = 4 }
+  handler "reply" {}
+}`).Start()
+	const request = "POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 1\r\n\r\na"
+	call(t, "tcp", d.Address("source.web")).say(request).hear("HTTP/1.1 200")
+	call(t, "tcp", d.Address("source.web")).say(request).hear("HTTP/1.1 503")
+
+	first := call(t, "tcp", d.Address("source.door")).say("four\n").hear("four\n")
+	ends := func(conn net.Conn) {
+		t.Helper()
+		if got, err := io.ReadAll(conn); len(got) > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("got %q and %v, want the end", got, err)
+		}
+	}
+	// The reset may come before the dial has returned.
+	if second, err := net.Dial("tcp", d.Address("source.door")); err == nil {
+		defer second.Close()
+		rig.Must(t, second.SetDeadline(time.Now().Add(rig.Patience)))
+		ends(second)
+	}
+	ends(first.say("seven\n"))
+}
+
+func TestHandlersUseTheirTLSAndCodec(t *testing.T) {
+	t.Parallel()
+	cert, key := tlstest.Pair(t, "localhost")
+	peer := rig.NewSite(t, fmt.Sprintf(`
+source "http" "web" {
+  listen = "127.0.0.1:0"
+  path   = "/"
+  tls {
+    cert_file      = %[1]q
+    key_file       = %[2]q
+    client_ca_file = %[1]q
+  }
+  handler "set" { text = upper(text) }
+  handler "reply" {}
+}
+source "tcp" "door" {
+  listen = "127.0.0.1:0"
+  codec "length_field" { size = 2 }
+  handler "stdout" {}
+}`, cert, key)).Start()
+	rig.NewSite(t, fmt.Sprintf(`
+source "stdin" "in" {
+  handler "http" {
+    url = "https://%[3]s/"
+    tls {
+      ca_file   = %[1]q
+      cert_file = %[1]q
+      key_file  = %[2]q
+    }
+  }
+  handler "socket" {
+    address = %[4]q
+    codec "length_field" { size = 2 }
+  }
+}`, cert, key, peer.Address("source.web"), peer.Address("source.door"))).RunUntilIdle("hello\r", 0)
+	rig.Eventually(t, "the frame", func() bool { return peer.Stdout() == "HELLO\n" })
 }
