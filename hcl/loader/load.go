@@ -65,6 +65,8 @@ type loader struct {
 	listeners    []listener
 	stdin        *model.Owner
 	ports        ports
+	// unhandled are the listeners and sources that have no handler.
+	unhandled []*declaration
 	// places has where each handler stands.
 	places map[*model.Handler]hcl.Range
 
@@ -104,6 +106,7 @@ func Load(options Options) (*model.Definition, error) {
 	l.each(model.KindChain, l.checkUnusedChain)
 	l.checkConsumers()
 	l.checkPlacements()
+	l.checkUnhandled()
 	if l.tests != nil && !l.failed() {
 		l.readTests()
 	}

@@ -46,7 +46,7 @@ func expect(t *testing.T, got, want string) {
 
 func TestFolderAsKubernetesMountsIt(t *testing.T) {
 	t.Chdir(t.TempDir())
-	write(t, "conf/..2030_01/flow.hcl", `source "file" "in" { paths = ["x"] }`)
+	write(t, "conf/..2030_01/flow.hcl", "source \"file\" \"in\" {\npaths = [\"x\"]\nhandler \"set\" { body = 1 }\n}")
 	write(t, "conf/vendor.hcl/inner.hcl", "broken {")
 	for _, skipped := range []string{".hidden.hcl", "#auto.hcl", "flow.hcl~", "flow.hcl.bak", "flow_test.hcl", "FLOW_TEST.HCL"} {
 		write(t, "conf/"+skipped, "broken {")
@@ -60,7 +60,20 @@ func TestFolderAsKubernetesMountsIt(t *testing.T) {
 	}
 	dir, _ := os.Getwd()
 	got := outcome(loader.Options{Paths: []string{"conf/", "conf/flow.hcl", "alias.hcl", "conf/flow_test.hcl", "conf"}, Catalogue: catalogue()})
-	expect(t, got, `source.in at conf/flow.hcl:1 file {"codec":{"lines":{"max_frame":1024}},"paths":["`+dir+`/conf/x"]}`+"\n")
+	expect(t, got, `source.in at conf/flow.hcl:1 file {"codec":{"lines":{"max_frame":1024}},"paths":["`+dir+`/conf/x"]}`+"\n"+`  set name="set" {"body":1}.`+"\n")
+}
+
+func TestAnOwnerThatWouldDropEveryMessageIsRefused(t *testing.T) {
+	for _, owner := range []string{
+		`listener "l" { from = queue.q }`,
+		"listener \"l\" {\nfor_each = [\"a\", \"b\"]\nfrom = queue.q\n}",
+		"listener \"l\" {\nfrom = queue.q\non_error {\nhandler \"recover\" {}\n}\n}",
+		`source "stdin" "in" {}`,
+	} {
+		if got := outcome(oneFile(t, "queue \"q\" {}\n"+owner)); strings.Count(got, "has no handler") != 1 {
+			t.Errorf("%s gave %s", owner, got)
+		}
+	}
 }
 
 func TestFilesAsWindowsSavesThem(t *testing.T) {

@@ -31,10 +31,25 @@ func (l *loader) readOwner(d *declaration, of instance, b *body) *model.Owner {
 		owner.OnError, _ = l.readHandlers(l.open(block, scope{each: of.each, inOnError: true}, l.schema.chain))
 	}
 	l.readEvents(owner, b)
+	if len(owner.Chain) == 0 && len(owner.Events) == 0 && d.block.Type != model.KindTrigger && !slices.Contains(l.unhandled, d) {
+		l.unhandled = append(l.unhandled, d)
+	}
 	if of.ref != "" {
 		l.definition.Owners = append(l.definition.Owners, owner)
 	}
 	return owner
+}
+
+// checkUnhandled refuses owners that would acknowledge their messages and do nothing
+// with them. It waits until all else is right, since another mistake may hide a handler.
+func (l *loader) checkUnhandled() {
+	if l.failed() {
+		return
+	}
+	for _, d := range l.unhandled {
+		l.fail(d.block.DefRange(), title(d.block)+" has no handler",
+			`It would drop every message. Add a handler, or to drop them on purpose, handler "filter" { keep = false }.`)
+	}
 }
 
 // fitMaxDelay raises a default max_delay to the delay. A given one must not be

@@ -124,7 +124,7 @@ listener "fleeting" {
 			version[part] += random.IntN(2)
 		}
 		mistake := []string{"", "", "", "", "", "", "", "queue {", `listener "x" { from = queue.none }`,
-			fmt.Sprintf("source \"tcp\" \"z\" { listen = %q }", taken.Addr())}[i%10]
+			fmt.Sprintf("source \"tcp\" \"z\" {\nlisten = %q\nhandler \"reply\" {}\n}", taken.Addr())}[i%10]
 		d.Write("flow.hcl", flow()+"\n"+mistake)
 		if _, err := d.Client.Reload(t.Context()); (err != nil) != (mistake != "") {
 			t.Fatalf("reload %d, with %q, gave %v", i, mistake, err)
