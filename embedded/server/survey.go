@@ -46,6 +46,10 @@ func surveyFolder(dir string) (*survey, error) {
 			continue
 		}
 		files := &streamFiles{folder: filepath.Join(streamsFolder(dir), name)}
+		// A repair, which goes by the names of logs, could not set it aside.
+		if jetstream.StreamName(jetstream.LogName(name)) != name {
+			return nil, fmt.Errorf("%s is not flowd's: move it out of the data folder", files.folder)
+		}
 		if err := files.read(buffer); err != nil {
 			return nil, err
 		}

@@ -213,3 +213,12 @@ func TestAFolderThatHasGoneIsNotMadeAgain(t *testing.T) {
 	}
 	expectEntries(t, filepath.Dir(dir))
 }
+
+func TestAStrayAmongTheStreamsIsNamed(t *testing.T) {
+	dir, _ := written(t, 3, 1)
+	stray := streamFolder(dir, "s") + ".bak"
+	must(t, os.CopyFS(stray, os.DirFS(streamFolder(dir, "s"))))
+	refused(t, dir, stray+" is not flowd's: move it out")
+	must(t, os.RemoveAll(stray))
+	expectLast(t, dir, 1)
+}
