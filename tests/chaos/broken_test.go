@@ -28,7 +28,7 @@ var sabotages = []sabotage{{
 	file: "runtime/destination/journal.go", right: "strings.HasSuffix(log.Name(), journalSuffix)", wrong: `strings.HasSuffix(log.Name(), "/none")`,
 }, {
 	name: "transacted sends do not settle their input", breaks: Repeat,
-	file: "runtime/destination/post.go", right: ".Settles = parcel.Settles", wrong: ".Settles = broker.Receipt{}",
+	file: "runtime/destination/post.go", right: ".Settles = parcel.Settles", wrong: ".Settles = (broker.Receipt{})",
 }, {
 	name: "recovery forgets which keys wait", breaks: Order,
 	file: "runtime/container/order.go", right: "o.keyOf(&it).parked++", wrong: "",
