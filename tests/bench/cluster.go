@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flowd/flowd/runtime/control"
 	"github.com/flowd/flowd/tests/servers"
 )
 
@@ -61,7 +60,11 @@ func clusterHop(daemons int) runner {
 				return nil, d.explain(err)
 			}
 		}
-		if _, err := first.work(t.count, func(status control.Status) int64 { return status.Queues["in"].Depth }); err != nil {
+		// A status costs each daemon some work, so it is asked for less often than elsewhere.
+		if err := first.await(10*pollInterval, func() (int64, error) {
+			status, err := first.api.Status(t.ctx)
+			return status.Queues["in"].Depth, err
+		}); err != nil {
 			return nil, err
 		}
 		measured, err := throughput(t.count, began, processes...)
