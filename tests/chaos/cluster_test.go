@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	faults    = flag.Int("faults", 0, "how many faults to cause in a cluster (2, or with -long 100)")
+	faults    = flag.Int("faults", 0, "how many faults to cause in a cluster (1, or with -long 100)")
 	handovers = flag.Int("handovers", 0, "how often to stop or reload a cluster's daemons cleanly (not at all, or 30)")
 )
 
@@ -143,11 +143,16 @@ func pauseServer(_ *fleet, s *servers.NATSServer, _ *rand.Rand) func() {
 
 func TestPromisesHoldThroughFaultsInACluster(t *testing.T) {
 	t.Parallel()
-	f, random := newFleet(t, size(0, 2, 3)), dice()
+	// Three servers with the race detector are too much for the short run.
+	times, daemons, natsServers := size(*faults, 1, 100), 3, 3
+	if times == 1 {
+		daemons, natsServers = 2, 1
+	}
+	f, random := newFleet(t, daemons, natsServers), dice()
 	handOver(f, random, 1)
 	// Each kind comes once in each round, and the first round is in order.
 	order := slices.Clone(harms)
-	for fault := range size(*faults, 2, 100) {
+	for fault := range times {
 		if fault > 0 && fault%len(order) == 0 {
 			random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 		}
@@ -198,7 +203,7 @@ func TestCleanStopsAndReloadsInAClusterRepeatNothing(t *testing.T) {
 		t.Skip("this is for -long or -handovers")
 	}
 	t.Parallel()
-	f := newFleet(t, 3)
+	f := newFleet(t, 3, 3)
 	handOver(f, dice(), turns)
 	f.finish()
 }

@@ -19,10 +19,10 @@ const fleetBlocks = `
 variable "urls" {}
 broker {
   urls     = split(",", var.urls)
-  replicas = 3
+  replicas = length(split(",", var.urls))
 }`
 
-// fleet is a workload on daemons that share three NATS servers. Every
+// fleet is a workload on daemons that share NATS servers. Every
 // connection between two of them passes through a link that can be cut.
 type fleet struct {
 	*Workload
@@ -43,8 +43,8 @@ type member struct {
 	links  []*servers.Link
 }
 
-func newFleet(t *testing.T, daemons int) *fleet {
-	f := &fleet{t: t, nats: rig.StartNATS(t, servers.NATSOptions{Servers: 3, Severable: true}), times: map[string][]time.Duration{}}
+func newFleet(t *testing.T, daemons, natsServers int) *fleet {
+	f := &fleet{t: t, nats: rig.StartNATS(t, servers.NATSOptions{Servers: natsServers, Severable: true}), times: map[string][]time.Duration{}}
 	for range daemons {
 		listen, err := servers.FreeAddress()
 		rig.Must(t, err)

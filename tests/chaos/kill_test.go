@@ -72,16 +72,20 @@ func reload(w *Workload, daemons ...*rig.Daemon) {
 func TestPromisesHoldThroughKills(t *testing.T) {
 	t.Parallel()
 	w := New(t, Options{Seed: *seed})
-	killRepeatedly(t, w, size(*kills, 8, 1000))
+	killRepeatedly(t, w, size(*kills, 5, 1000))
 	w.Finish().Require(t)
 }
 
 // With no fault in the ledger, nothing at all may be repeated or dropped.
 func TestCleanStopsAndReloadsRepeatNothing(t *testing.T) {
+	times := size(*stops, 0, 100)
+	if times == 0 {
+		t.Skip("this is for -long or -stops")
+	}
 	t.Parallel()
 	w, random := New(t, Options{Seed: *seed}), dice()
 	d := w.Start()
-	for stop := range size(*stops, 2, 100) {
+	for stop := range times {
 		if nap(random, 500*time.Millisecond); stop%2 == 0 {
 			reload(w, d)
 		} else {

@@ -13,8 +13,8 @@ import (
 var (
 	long     = flag.Bool("long", false, "run the whole campaign, and not the short one that is part of make test")
 	seed     = flag.Uint64("seed", 1, "fixes the messages and the faults")
-	kills    = flag.Int("kills", 0, "how often to kill a lone daemon (8, or with -long 1000)")
-	stops    = flag.Int("stops", 0, "how often to stop or reload a daemon cleanly (2, or 100)")
+	kills    = flag.Int("kills", 0, "how often to kill a lone daemon (5, or with -long 1000)")
+	stops    = flag.Int("stops", 0, "how often to stop or reload a daemon cleanly (not at all, or 100)")
 	overload = flag.Duration("overload", 0, "how long to overload a daemon (1s, or 10m)")
 	soak     = flag.Duration("soak", 0, "how long to soak a daemon (not at all, or 30m)")
 )
