@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flowd/flowd/embedded/server"
 	"github.com/flowd/flowd/runtime/bridge"
 	"github.com/flowd/flowd/runtime/broker"
 	"github.com/flowd/flowd/runtime/engine"
@@ -88,7 +89,7 @@ func (r *runner) keepRunning(ctx context.Context, door *httpapi.Server, log *slo
 				return nil // Close says why it has no store.
 			case <-time.After(wait):
 			}
-			if next, err = r.prepare(ctx); errors.Is(err, broker.ErrDamaged) {
+			if next, err = r.prepare(ctx); errors.Is(err, broker.ErrDamaged) || errors.Is(err, server.ErrStuck) {
 				return err // Waiting does not mend it.
 			} else if err != nil && ctx.Err() == nil {
 				log.Error("cannot open the store, and will try again", "error", err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -69,7 +68,10 @@ func (s *embedded) prepare(ctx context.Context, options engine.Options) (*life, 
 	// A stream whose write has failed stays so until its server starts again.
 	if s.used {
 		s.options.Reopening = true
-		if err := cmp.Or(s.Close(), s.start()); err != nil {
+		if err := s.Close(); err != nil {
+			return nil, err
+		}
+		if err := s.start(); err != nil {
 			return nil, err
 		}
 	}

@@ -70,6 +70,15 @@ func (d *disk) look() (broker.Space, error) {
 	return d.space, d.verdict
 }
 
+// exhausted says that next to nothing is free right now, even of the reserve.
+func (d *disk) exhausted() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, _ = d.measure() // It frees the reserve if that is needed.
+	var stats syscall.Statfs_t
+	return syscall.Statfs(d.dir, &stats) == nil && stats.Blocks > 0 && stats.Bavail*uint64(stats.Bsize) < min(margin, stats.Blocks*uint64(stats.Bsize)/16)/8
+}
+
 func (d *disk) measure() (broker.Space, error) {
 	var stats syscall.Statfs_t
 	if err := syscall.Statfs(d.dir, &stats); err != nil {

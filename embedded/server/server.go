@@ -173,9 +173,22 @@ func (s *Server) health() error {
 
 // Close stops the server and unlocks the folder.
 func (s *Server) Close() error {
-	s.stop()
-	return s.lock.Unlock()
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		s.stop()
+	}()
+	select {
+	case <-stopped:
+		return s.lock.Unlock()
+	case <-time.After(time.Minute):
+		return ErrStuck
+	}
 }
+
+// ErrStuck says that the server does not stop. Its folder stays locked, so only
+// another process can open it again.
+var ErrStuck = errors.New("the embedded broker does not stop, and needs a restart of flowd")
 
 func (s *Server) stop() {
 	s.connections.Writes.Close()

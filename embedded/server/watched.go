@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"syscall"
 
 	"github.com/flowd/flowd/runtime/broker"
 )
@@ -65,5 +66,11 @@ func (s watchedStream) Append(ctx context.Context, records []*broker.Record, ato
 }
 
 func (s watchedStream) Trim(ctx context.Context, through uint64) error {
-	return s.watched.write(ctx, func(ctx context.Context) error { return s.Stream.Trim(ctx, through) })
+	return s.watched.write(ctx, func(ctx context.Context) error {
+		// A purge writes too, and the server deadlocks if that write is cut short.
+		if s.watched.disk.exhausted() {
+			return fmt.Errorf("trimming a stream: %w", syscall.ENOSPC)
+		}
+		return s.Stream.Trim(ctx, through)
+	})
 }

@@ -168,6 +168,9 @@ func overloadFor(t *testing.T, duration time.Duration, limit string, mayRise ...
 	}
 	f.mu.Lock()
 	t.Logf("in %s, %d messages were offered, %d accepted and %d handled", duration, f.offered, f.accepted, f.served)
+	if duration >= time.Minute && (f.offered < 9*f.served || (limit == "") != (f.accepted == f.offered)) {
+		t.Error("that was no tenfold overload, or the limits made no difference")
+	}
 	f.mu.Unlock()
 	cancel()
 	pouring.Wait()

@@ -21,6 +21,7 @@ import (
 	"github.com/flowd/flowd/runtime/httpapi/client"
 	"github.com/flowd/flowd/runtime/model"
 	"github.com/flowd/flowd/tests/rig"
+	"github.com/flowd/flowd/tests/servers"
 )
 
 // planted starts each secret. Quoting and escaping leave it as it is, so a
@@ -142,6 +143,22 @@ handler "log" { level = "error" }
 handler "fail" { message = text }`,
 }
 
+// plantedCredentials are for a cluster, which that flow is not on.
+var plantedCredentials = []string{
+	"user = \"shop\"\npassword = \"PLANTED-password\" # broker/credentials/password\n",
+	"token = \"PLANTED-token\" # broker/credentials/token\n",
+}
+
+func TestARefusalByNATSShowsNoSecret(t *testing.T) {
+	t.Parallel()
+	nats := rig.StartNATS(t, servers.NATSOptions{Servers: 1, Settings: "authorization { token: other }"})
+	for _, credentials := range plantedCredentials {
+		result := rig.NewSite(t, rig.Broker(nats.URLs(), "credentials {\n"+credentials+"}")+`flowd { log_level = "debug" }`).Flowd("", "run", ".", "--until-idle")
+		contains(t, result.Stderr, "Authorization Violation")
+		expectNoSecret(t, "the refusal", result.Stdout+result.Stderr)
+	}
+}
+
 // plant returns the flow with a different secret in each place.
 func plant(collector, echo string) string {
 	flow := plantedFlow
@@ -156,7 +173,7 @@ func plant(collector, echo string) string {
 }
 
 func TestEverySecretSettingIsPlanted(t *testing.T) {
-	flow, found := plant("", ""), 0
+	flow, found := plant("", "")+strings.Join(plantedCredentials, ""), 0
 	plain := strings.NewReplacer("`", "", `"`, "", " > ", "/").Replace
 	for _, page := range []string{"blocks", "handlers", "sources", "triggers"} {
 		var block, inner string
@@ -195,6 +212,9 @@ func newEcho(t *testing.T) string {
 func expectNoSecret(t *testing.T, where, text string) {
 	t.Helper()
 	encoded := base64.StdEncoding.EncodeToString([]byte("ab:" + planted[:6]))
+	if !strings.Contains(text, planted) && !strings.Contains(text, encoded) {
+		return // The pattern is slow on a whole data folder.
+	}
 	for _, leak := range regexp.MustCompile(`.{0,150}(`+planted+`|`+encoded+`).{0,40}`).FindAllString(text, 5) {
 		t.Errorf("%s shows a secret: %s", where, leak)
 	}
