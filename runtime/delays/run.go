@@ -16,7 +16,7 @@ const (
 	// moves through the shortest lanes. Once the wheel holds half of mostHeld,
 	// only those that no lane is short enough for do.
 	horizon  = 2 * time.Second
-	mostHeld = 24 << 20
+	mostHeld = 12 << 20
 
 	// A lane is read a little at a time while its messages are not yet due.
 	leastRead, mostRead = 16, 2048
