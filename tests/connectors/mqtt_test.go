@@ -32,10 +32,12 @@ func TestMQTT(t *testing.T) {
 		c, given, in := m.subscribed(t, "good")
 		long := call("x", "good")
 		long.Message.Headers = headers("long", strings.Repeat("x", 70_000))
-		c.handler("publish", nil, "topic").expect(
-			[]string{"ok", "rejected wildcard", "rejected control character", "rejected broker allows 100000", "rejected MQTT allows", "ambiguous Not authorized", "ok", "ambiguous", "ok"},
-			call("a", "good"), call("x", "a/+"), call("x", "a\n"), call(strings.Repeat("x", 100_000), "good"), long, call("x", "forbidden"), call("b", "good"),
-			call("x", strings.Repeat("deep/", 300)), call("c", "good"))
+		publish := c.handler("publish", nil, "topic")
+		publish.expect(
+			[]string{"ok", "rejected wildcard", "rejected control character", "rejected broker allows 100000", "rejected MQTT allows", "ambiguous Not authorized", "ok"},
+			call("a", "good"), call("x", "a/+"), call("x", "a\n"), call(strings.Repeat("x", 100_000), "good"), long, call("x", "forbidden"), call("b", "good"))
+		// The broker hangs up on this one, which could take the answers to earlier ones with it.
+		publish.expect([]string{"ambiguous", "ok"}, call("x", strings.Repeat("deep/", 300)), call("c", "good"))
 		rig.Must(t, c.drain(given, in))
 		// What was unanswered when the broker hung up is sent again.
 		same(t, slices.Compact(slices.Sorted(slices.Values(in.bodies()))), []string{"a", "b", "c"})
