@@ -32,11 +32,11 @@ func TestMQTT(t *testing.T) {
 		c, given, in := m.subscribed(t, "good")
 		long := call("x", "good")
 		long.Message.Headers = headers("long", strings.Repeat("x", 70_000))
+		// The forbidden one comes last, as a message right behind it may find the connection reset.
 		publish := c.handler("publish", nil, "topic")
 		publish.expect(
-			[]string{"ok", "rejected wildcard", "rejected control character", "rejected broker allows 100000", "rejected MQTT allows", "ambiguous Not authorized", "ok"},
-			call("a", "good"), call("x", "a/+"), call("x", "a\n"), call(strings.Repeat("x", 100_000), "good"), long, call("x", "forbidden"), call("b", "good"))
-		// The broker hangs up on this one, which could take the answers to earlier ones with it.
+			[]string{"ok", "rejected wildcard", "rejected control character", "rejected broker allows 100000", "rejected MQTT allows", "ok", "ambiguous Not authorized"},
+			call("a", "good"), call("x", "a/+"), call("x", "a\n"), call(strings.Repeat("x", 100_000), "good"), long, call("b", "good"), call("x", "forbidden"))
 		publish.expect([]string{"ambiguous", "ok"}, call("x", strings.Repeat("deep/", 300)), call("c", "good"))
 		rig.Must(t, c.drain(given, in))
 		// What was unanswered when the broker hung up is sent again.
